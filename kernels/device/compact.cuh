@@ -1,0 +1,173 @@
+// Compaction of one column. A selector says which rows stay.
+#pragma once
+
+#include "../row_tests.h"
+#include "bitmap.cuh"
+#include "flush.cuh"
+#include "heads.cuh"
+#include "skeleton.cuh"
+
+namespace lookback::device {
+
+// Packs a part's flagged rows over its input and writes them from there, to position `before` on.
+// `flags_of(g)` and `valid_of(g)` give a group's bits. `output_validity` comes filled with ones.
+template <class T, class Flags, class Valid>
+LOOKBACK_DEVICE void PackPart(T* stage, LaneRows<T>& rows, Flags flags_of, Valid valid_of,
+                              T* output, u32* output_validity, u64 before, int count) {
+  int mine = 0;
+#pragma unroll 1
+  for (int g = 0; g < Shape<T>::kGroups; ++g) mine += __popc(flags_of(g));
+  T* next = stage + CountBelow(mine);
+  __syncwarp();
+  rows.Consume([&](int g, const Group<T>& group) {
+    const u32 flags = flags_of(g);
+    T* const first = next;
+    next = PackGroup(first, group, flags);
+    if (output_validity) {
+      const u32 nulls = ExtractBits(~valid_of(g), flags);
+      for (u32 left = nulls; left != 0; left &= left - 1) first[__ffs(left) - 1] = T{};
+      ClearBits(output_validity, before + (first - stage), nulls);
+    }
+  });
+  __syncwarp();
+  Flush(output + before, stage, count);
+}
+
+enum class Selector {
+  kBitmap,  // the rows in `chosen`
+  kMask,    // those whose byte in `mask` is not 0, and that are in `chosen` if it is given
+  kTest,    // those that are not null and pass `test`, and are in `chosen` if it is given
+  kChange,  // those that differ from the row before, or are in `chosen` if it is given
+};
+
+template <class T>
+struct CompactArgs {
+  const T* input;  // if absent, each row is its own position plus `first_index`
+  u64 rows;
+  T* output;
+  u64* count;
+  const u32* validity = nullptr;
+  u32* output_validity = nullptr;  // filled with ones; given only with `validity`
+  u64 first_index = 0;
+  const u32* chosen = nullptr;
+  const u8* mask = nullptr;
+  RangeTest test = {};
+  u32* kept = nullptr;  // receives the rows that stayed; may be `chosen`. Not with kBitmap.
+};
+
+// Only kBitmap takes rows narrower than 4 bytes.
+template <class T, Selector kSelector>
+struct Compact : RowCounter {
+  using S = Shape<T>;
+  static_assert(kSelector == Selector::kBitmap || S::kGroups == 1);
+  static constexpr bool kInPlace = false;
+
+  CompactArgs<T> args;
+  bool aligned;
+
+  explicit Compact(const CompactArgs<T>& compact)
+      : args(compact),
+        aligned(IsAligned(args.input) && IsAligned(args.validity) && IsAligned(args.chosen) &&
+                IsAligned(args.mask)) {}
+
+  u64 tiles() const { return S::Tiles(args.rows); }
+  LOOKBACK_DEVICE bool bulk() const { return aligned; }
+
+  template <bool kRoomy>
+  struct alignas(16) Slot {
+    KeyTile<T> column;
+    TileBits<T> validity, chosen;
+    alignas(16) u8 mask[kSelector == Selector::kMask ? S::kTileRows : 16];
+    u32 flags[kSelector == Selector::kBitmap ? 1 : kTileThreads];  // from Reduce to Finish
+  };
+
+  template <class Slot, class Copy>
+  LOOKBACK_DEVICE void Load(Slot& slot, u64 tile, Copy copy) const {
+    const u32 count = S::RowsIn(tile, args.rows);
+    if constexpr (kSelector == Selector::kChange) {
+      slot.column.Load(args.input, tile, args.rows, copy);
+    } else if (args.input) {
+      copy(slot.column.rows(), args.input, tile * S::kTileRows, count);
+    }
+    if constexpr (kSelector == Selector::kMask) copy(slot.mask, args.mask, tile * S::kTileRows, count);
+    slot.validity.Load(args.validity, tile, args.rows, copy);
+    slot.chosen.Load(args.chosen, tile, args.rows, copy);
+  }
+
+  template <class Slot>
+  LOOKBACK_DEVICE Agg Reduce(Slot& slot, Part part) const {
+    const Place<T> place(part, args.rows);
+    if constexpr (kSelector != Selector::kBitmap) {
+      const u32 flags = Select(slot, part, place) & place.Present(0);
+      slot.flags[kLanes * part.index + Lane()] = flags;
+      if (args.kept) WritePartBits(args.kept, place, flags);
+    }
+    int mine = 0;
+#pragma unroll
+    for (int g = 0; g < S::kGroups; ++g) mine += __popc(FlagsOf(slot, part, place, g));
+    return WarpSum(mine);
+  }
+
+  template <class Slot>
+  LOOKBACK_DEVICE void Finish(Slot& slot, Part part, Agg before, Agg after) const {
+    const Place<T> place(part, args.rows);
+    if (place.PartIsLast() && !place.PartIsBeyond() && Lane() == 0) *args.count = after;
+    if (before == after) return;
+    auto rows = LaneRows<T>::Read(slot.column.rows() + place.InTile());
+    if constexpr (kSelector == Selector::kBitmap && sizeof(T) == 8) {
+      if (!args.input) {
+#pragma unroll
+        for (int i = 0; i < S::kLaneRows; ++i) {
+          rows.group[0].Set(i, args.first_index + place.InInput() + i);
+        }
+      }
+    }
+    PackPart(
+        slot.column.rows() + place.part_first, rows,
+        [&](int g) { return FlagsOf(slot, part, place, g); },
+        [&](int g) { return slot.validity.Read(place.InTile(g)); }, args.output,
+        args.output_validity, before, after - before);
+  }
+
+ private:
+  template <class Slot>
+  LOOKBACK_DEVICE u32 FlagsOf(const Slot& slot, Part part, const Place<T>& place, int group) const {
+    if constexpr (kSelector == Selector::kBitmap) {
+      return slot.chosen.Read(place.InTile(group)) & place.Present(group);
+    } else {
+      return slot.flags[kLanes * part.index + Lane()];
+    }
+  }
+
+  template <class Slot>
+  LOOKBACK_DEVICE u32 Select(Slot& slot, Part part, const Place<T>& place) const {
+    const int first = place.InTile();
+    u32 flags = 0;
+    if constexpr (kSelector == Selector::kMask) {
+      constexpr int kStep = S::kLaneRows % 4 == 0 ? 4 : 2;
+#pragma unroll
+      for (int i = 0; i < S::kLaneRows; i += kStep) {
+        const u32 ones = __vsetne4(*reinterpret_cast<const Bits<kStep>*>(slot.mask + first + i), 0);
+        flags |= ones * 0x10204080 >> 28 << i;  // gathers a bit of each byte into the top four
+      }
+    } else if constexpr (kSelector == Selector::kTest) {
+      const auto rows = Group<T>::Read(slot.column.rows() + first);
+#pragma unroll
+      for (int i = 0; i < S::kLaneRows; ++i) {
+        if (args.test.Inside(rows[i])) flags |= 1U << i;
+      }
+      if (args.test.outside) flags = ~flags;
+      if (args.validity) flags &= slot.validity.Read(first);
+    } else {
+      slot.column.Prepare(part);
+      flags = slot.column.Changes(place.part_first, Group<T>::Read(slot.column.rows() + first),
+                                  Equal{});
+      if (place.InInput() == 0) flags |= 1;
+    }
+    if (!args.chosen) return flags;
+    const u32 chosen = slot.chosen.Read(first);
+    return kSelector == Selector::kChange ? flags | chosen : flags & chosen;
+  }
+};
+
+}  // namespace lookback::device

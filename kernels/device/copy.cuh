@@ -1,0 +1,67 @@
+// The two ways in which a tile reaches shared memory. An algorithm's Load takes either, and calls
+// copy(to, column, first, count) for each of its columns. Neither reads outside those rows.
+#pragma once
+
+#include "../association.h"
+#include "ptx.cuh"
+
+namespace lookback::device {
+
+inline constexpr int kTileThreads = kParts * kLanes;
+
+template <class T>
+LOOKBACK_HD bool IsAligned(const T* pointer) {
+  return reinterpret_cast<u64>(pointer) % 16 == 0;
+}
+
+// By the copy engine, started by one thread. The first row must be 16-byte aligned.
+struct BulkCopy {
+  Barrier& landed;
+
+  template <class T>
+  LOOKBACK_DEVICE void operator()(T* to, const T* column, u64 first, u32 count) const {
+    const u32 bytes = count * sizeof(T) & ~15U;
+    if (bytes != 0) StartBulkCopy(to, column + first, bytes, landed);
+#pragma unroll 1
+    for (u32 i = bytes / sizeof(T); i < count; ++i) to[i] = column[first + i];
+  }
+};
+
+// By kTileThreads threads together, at any alignment. It can also turn the column around.
+struct ThreadCopy {
+  int thread;
+  u64 reversed_rows;  // the length of the columns if they are read from the end, else 0
+
+  template <class T>
+  LOOKBACK_DEVICE void operator()(T* to, const T* column, u64 first, u32 count) const {
+    if (reversed_rows != 0) return Strided<-1>(to, column + (reversed_rows - 1 - first), count);
+    u32 done = 0;
+    if (IsAligned(column + first)) {
+      const u32 vectors = count * sizeof(T) / 16;
+      Strided<1>(reinterpret_cast<uint4*>(to), reinterpret_cast<const uint4*>(column + first),
+                 vectors);
+      done = vectors * 16 / sizeof(T);
+    }
+    Strided<1>(to + done, column + first + done, count - done);
+  }
+
+ private:
+  template <int kStep, class T>
+  LOOKBACK_DEVICE void Strided(T* to, const T* from, int count) const {
+    constexpr int kInFlight = 7;
+#pragma unroll 1
+    for (int i = thread; i < count; i += kInFlight * kTileThreads) {
+      T rows[kInFlight];
+#pragma unroll
+      for (int j = 0; j < kInFlight; ++j) {
+        if (i + j * kTileThreads < count) rows[j] = from[kStep * (i + j * kTileThreads)];
+      }
+#pragma unroll
+      for (int j = 0; j < kInFlight; ++j) {
+        if (i + j * kTileThreads < count) to[i + j * kTileThreads] = rows[j];
+      }
+    }
+  }
+};
+
+}  // namespace lookback::device

@@ -1,0 +1,178 @@
+// The driver for GPUs with bulk copies and 227 KiB of shared memory. One block stays on each SM,
+// and its warps form a pipeline around a ring of slots:
+//
+//   loader --landed--> reducers, prefix warp --ready--> finishers --drained--> loader
+#pragma once
+
+#include "copy.cuh"
+#include "ptx.cuh"
+#include "skeleton.cuh"
+
+namespace lookback::device {
+
+inline constexpr int kPipelineThreads = 32 * (2 * kParts + 2);
+inline constexpr int kPipelineSharedBytes = 227 * 1024;
+// 32 times this many cells are fetched in one round trip. Keep that above the number of SMs.
+inline constexpr int kPipelineDepth = 6;
+
+template <class A>
+using DigestCell = Cell<typename A::Digest, A::kDigestBytes>;
+
+template <class A>
+struct Ring {
+  using Slot = typename A::template Slot<true>;
+  struct Control {
+    Barrier landed, ready, drained;
+    u32 tile;
+    typename A::Agg prefix;  // of all earlier tiles
+    PartSums<A> parts;
+  };
+  static constexpr int kSlots = kPipelineSharedBytes / (sizeof(Slot) + sizeof(Control));
+
+  Slot slot[kSlots];
+  Control control[kSlots];
+};
+
+// Spins until `count` cells are published. Each try has all its loads in flight together.
+template <class A>
+LOOKBACK_DEVICE auto Gather(const DigestCell<A>* cells, int count, u32 epoch) {
+  Window<typename A::Digest, kPipelineDepth> window{{}, 0, count};
+  DigestCell<A> seen[kPipelineDepth] = {};
+  for (bool complete = false; !__all_sync(kAllLanes, complete);) {
+#pragma unroll
+    for (int j = 0; j < kPipelineDepth; ++j) {
+      if (window.Holds(j) & !seen[j].Has(epoch)) seen[j].Fetch(cells + 32 * j + Lane());
+    }
+    complete = true;
+#pragma unroll
+    for (int j = 0; j < kPipelineDepth; ++j) complete &= !window.Holds(j) | seen[j].Has(epoch);
+  }
+#pragma unroll
+  for (int j = 0; j < kPipelineDepth; ++j) window.at[j] = seen[j].Value();
+  return window;
+}
+
+template <class A>
+class Pipeline {
+ public:
+  using Slot = typename Ring<A>::Slot;
+  using Control = typename Ring<A>::Control;
+  static constexpr int kSlots = Ring<A>::kSlots;
+
+  const A& algorithm;
+  const Batch& batch;
+  Ring<A>& ring;
+
+  LOOKBACK_DEVICE void Run() const {
+    if (threadIdx.x < kSlots) {
+      Control& control = ring.control[threadIdx.x];
+      control.landed.Init(1);
+      control.ready.Init(2);
+      control.drained.Init(kParts);
+      FenceBulkCopies();
+    }
+    __syncthreads();
+    const int warp = Warp();
+    if (warp < kParts) {
+      FinishTiles(warp);
+    } else if (warp < 2 * kParts) {
+      ReduceTiles(warp - kParts);
+    } else if (warp == 2 * kParts) {
+      FindPrefixes();
+    } else if (Lane() == 0) {
+      LoadTiles();
+    }
+  }
+
+ private:
+  LOOKBACK_DEVICE DigestCell<A>* cells() const { return static_cast<DigestCell<A>*>(batch.cells); }
+
+  // Runs `body` on each of this block's tiles, in ticket order, as it lands.
+  template <class Body>
+  LOOKBACK_DEVICE void ForEachTile(Body body) const {
+    for (u32 turn = 0;; ++turn) {
+      Control& control = ring.control[turn % kSlots];
+      control.landed.Wait(turn / kSlots);
+      const u32 tile = control.tile;
+      if (tile >= batch.tiles) return;
+      body(tile, ring.slot[turn % kSlots], control, turn / kSlots);
+    }
+  }
+
+  // Draws a ticket only when it can load the tile at once, so that no block waits for a tile that
+  // has not been started.
+  LOOKBACK_DEVICE void LoadTiles() const {
+    for (u32 turn = 0, tile = 0; tile < batch.tiles; ++turn) {
+      Control& control = ring.control[turn % kSlots];
+      if (turn >= kSlots) control.drained.Wait(turn / kSlots - 1);
+      // Every block draws exactly one ticket past the end, so the last draw resets the counter.
+      control.tile = tile = atomicInc(batch.ticket, batch.tiles + gridDim.x - 1);
+      if (tile < batch.tiles && algorithm.bulk()) {
+        algorithm.Load(ring.slot[turn % kSlots], batch.first_tile + tile, BulkCopy{control.landed});
+      }
+      control.landed.Arrive();
+    }
+  }
+
+  // Never waits for another block.
+  LOOKBACK_DEVICE void ReduceTiles(int part) const {
+    ForEachTile([&](u32 tile, Slot& slot, Control& control, u32) {
+      if (!algorithm.bulk()) {
+        algorithm.Load(slot, batch.first_tile + tile,
+                       ThreadCopy{32 * part + Lane(), algorithm.reversed_rows()});
+        SyncSome<kTileThreads>();
+      }
+      const auto mine = algorithm.Reduce(slot, Part{batch.first_tile + tile, part});
+      if (Lane() == 31) control.parts.sum[part] = mine;
+      SyncSome<kTileThreads>();
+      if (part != 0) return;
+      const auto whole = control.parts.Scan(algorithm);
+      if (Lane() != kParts - 1) return;
+      // Publish only after the whole tile is loaded: a later tile may overwrite these rows at once.
+      if constexpr (A::kInPlace) FenceDevice();
+      cells()[tile].Publish(algorithm.Condense(whole), batch.epoch);
+      control.ready.Arrive();
+    });
+  }
+
+  // The only warp that waits for other blocks. It folds every tile of the batch, in order.
+  LOOKBACK_DEVICE void FindPrefixes() const {
+    auto prefix = batch.Start(algorithm);
+    u32 folded = 0;
+    ForEachTile([&](u32 tile, Slot&, Control& control, u32) {
+      while (folded < tile) {
+        const int count = min(tile - folded, 32 * kPipelineDepth);
+        prefix = algorithm.FoldWindow(prefix, Gather<A>(cells() + folded, count, batch.epoch));
+        folded += count;
+      }
+      if constexpr (A::kInPlace) FenceDevice();
+      __syncwarp();
+      if (Lane() != 0) return;
+      control.prefix = prefix;
+      control.ready.Arrive();
+    });
+  }
+
+  LOOKBACK_DEVICE void FinishTiles(int part) const {
+    ForEachTile([&](u32 tile, Slot& slot, Control& control, u32 lap) {
+      control.ready.Wait(lap);
+      control.parts.Finish(algorithm, batch, tile, part, control.prefix, slot);
+      FenceBulkCopies();
+      __syncwarp();
+      if (Lane() == 0) control.drained.Arrive();
+    });
+  }
+};
+
+template <class A>
+__global__ __launch_bounds__(kPipelineThreads, 1) void PipelineKernel(
+    const __grid_constant__ A algorithm, const __grid_constant__ Batch batch) {
+#if __CUDA_ARCH__ >= 900
+  extern __shared__ __align__(128) u8 ring[];
+  Pipeline<A>{algorithm, batch, *reinterpret_cast<Ring<A>*>(ring)}.Run();
+#else
+  __trap();
+#endif
+}
+
+}  // namespace lookback::device

@@ -1,0 +1,95 @@
+// The driver for every GPU: one tile a block. A tile's cell first holds its own aggregate, and then
+// its inclusive prefix. Folding forward from the nearest prefix gives the pipeline's bits.
+#pragma once
+
+#include "copy.cuh"
+#include "skeleton.cuh"
+
+namespace lookback::device {
+
+inline constexpr int kPlainSharedBytes = 48 * 1024;
+inline constexpr int kPlainDepth = 2;
+
+template <class A>
+using AggCell = Cell<typename A::Agg>;
+
+// The prefix of `tile`, which is not the first. Spins until the window that ends before it holds a
+// prefix, and every aggregate after that one.
+template <class A>
+LOOKBACK_DEVICE typename A::Agg LookBack(const A& algorithm, const Batch& batch, u32 tile) {
+  const int count = min(tile, 32 * kPlainDepth);
+  const auto* cells = static_cast<const AggCell<A>*>(batch.cells) + (tile - count);
+  AggCell<A> seen[kPlainDepth] = {};
+  int nearest = -1;
+  for (int missing = 0; missing > nearest || nearest < 0;) {
+    nearest = missing = -1;
+#pragma unroll
+    for (int j = 0; j < kPlainDepth; ++j) {
+      if (32 * j + Lane() < count) seen[j].Fetch(cells + 32 * j + Lane());
+    }
+#pragma unroll
+    for (int j = 0; j < kPlainDepth; ++j) {
+      const int position = 32 * j + Lane();
+      if (seen[j].Has(batch.epoch + 1)) {
+        nearest = position;
+      } else if (position < count && !seen[j].Has(batch.epoch)) {
+        missing = position;
+      }
+    }
+    nearest = WarpMax(nearest);
+    missing = WarpMax(missing);
+  }
+  Window<typename A::Digest, kPlainDepth> window{{}, nearest + 1, count};
+  typename A::Agg prefix{};
+#pragma unroll
+  for (int j = 0; j < kPlainDepth; ++j) {
+    window.at[j] = algorithm.Condense(seen[j].Value());
+    if (seen[j].Has(batch.epoch + 1)) prefix = seen[j].Value();
+  }
+  return algorithm.FoldWindow(Shuffle(prefix, nearest % 32), window);
+}
+
+template <class A>
+__global__ __launch_bounds__(kTileThreads, 3) void PlainKernel(
+    const __grid_constant__ A algorithm, const __grid_constant__ Batch batch) {
+  __shared__ struct {
+    typename A::template Slot<false> slot;
+    PartSums<A> parts;
+    typename A::Agg prefix;
+    u32 tile;
+  } shared;
+  static_assert(sizeof(shared) <= kPlainSharedBytes);
+
+  if (threadIdx.x == 0) shared.tile = atomicInc(batch.ticket, batch.tiles - 1);
+  __syncthreads();
+  const u32 tile = shared.tile;
+  const Part part{batch.first_tile + tile, Warp()};
+  algorithm.Load(shared.slot, part.tile,
+                 ThreadCopy{static_cast<int>(threadIdx.x), algorithm.reversed_rows()});
+  __syncthreads();
+  const auto mine = algorithm.Reduce(shared.slot, part);
+  if (Lane() == 31) shared.parts.sum[part.index] = mine;
+  __syncthreads();
+
+  if (part.index == 0) {
+    const auto whole = shared.parts.Scan(algorithm);
+    AggCell<A>& cell = static_cast<AggCell<A>*>(batch.cells)[tile];
+    const bool publishes = Lane() == kParts - 1;
+    if constexpr (A::kInPlace) FenceDevice();
+    if (publishes) cell.Publish(whole, batch.epoch);
+    const auto prefix = tile == 0 ? batch.Start(algorithm) : LookBack(algorithm, batch, tile);
+    if constexpr (A::kInPlace) {
+      FenceDevice();  // acquires what this lane saw
+      __syncwarp();
+      FenceDevice();  // and releases what all lanes saw, with the prefix
+    }
+    if (publishes) {
+      cell.Publish(algorithm.Combine(prefix, whole), batch.epoch + 1);
+      shared.prefix = prefix;
+    }
+  }
+  __syncthreads();
+  shared.parts.Finish(algorithm, batch, tile, part.index, shared.prefix, shared.slot);
+}
+
+}  // namespace lookback::device

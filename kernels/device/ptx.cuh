@@ -1,0 +1,71 @@
+// The few instructions that the drivers need by name.
+#pragma once
+
+#include "warp.cuh"
+
+namespace lookback::device {
+
+LOOKBACK_DEVICE u32 SharedAddress(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+
+LOOKBACK_DEVICE void StoreRelaxed(u64* to, u64 word) {
+  asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(to), "l"(word));
+}
+
+LOOKBACK_DEVICE void LoadRelaxed(const u64* from, u64& word) {
+  asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(word) : "l"(from));
+}
+
+// Each word is atomic; the pair is not.
+LOOKBACK_DEVICE void LoadRelaxed(const u64* from, u64& low, u64& high) {
+  asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];" : "=l"(low), "=l"(high) : "l"(from));
+}
+
+// Makes an earlier relaxed load an acquire, and a later relaxed store a release.
+LOOKBACK_DEVICE void FenceDevice() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
+// A barrier among kThreads threads of the block, apart from __syncthreads.
+template <int kThreads>
+LOOKBACK_DEVICE void SyncSome() {
+  asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
+}
+
+// The rest needs sm_90.
+
+// An mbarrier: Arrive releases and Wait acquires, at block scope.
+struct Barrier {
+  u64 state;
+
+  LOOKBACK_DEVICE void Init(int arrivals) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(SharedAddress(this)), "r"(arrivals)
+                 : "memory");
+  }
+  LOOKBACK_DEVICE void Arrive() {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(SharedAddress(this)) : "memory");
+  }
+  // Waits for the barrier to complete for the time numbered `lap`, from 0.
+  LOOKBACK_DEVICE void Wait(u32 lap) {
+    asm volatile(
+        "{ .reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra again; }"
+        :
+        : "r"(SharedAddress(this)), "r"(lap & 1)
+        : "memory");
+  }
+};
+
+// Orders this thread's ordinary accesses to shared memory before later bulk copies.
+LOOKBACK_DEVICE void FenceBulkCopies() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// Starts a copy into shared memory, for which `landed` will wait. All are multiples of 16.
+LOOKBACK_DEVICE void StartBulkCopy(void* to, const void* from, u32 bytes, Barrier& landed) {
+  const u32 barrier = SharedAddress(&landed);
+  asm volatile("mbarrier.expect_tx.shared.b64 [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+      :
+      : "r"(SharedAddress(to)), "l"(from), "r"(bytes), "r"(barrier)
+      : "memory");
+}
+
+}  // namespace lookback::device

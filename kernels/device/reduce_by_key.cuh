@@ -1,0 +1,143 @@
+// Reduce-by-key: a segmented scan that keeps one state a run. Each head writes the result of the
+// run before it and the key of its own run, and the last row writes the last result.
+#pragma once
+
+#include "flush.cuh"
+#include "fold.cuh"
+
+namespace lookback::device {
+
+template <class Op, class KeySource = NoKeys>
+struct ReduceByKey : Fold<Op, KeySource> {
+  using Base = Fold<Op, KeySource>;
+  using Base::args;
+  using Base::source;
+  using typename Base::Acc;
+  using typename Base::Agg;
+  using typename Base::In;
+  using typename Base::Key;
+  using typename Base::Marks;
+  using typename Base::Out;
+  using typename Base::S;
+
+  u64* runs;  // optional
+
+  ReduceByKey(const FoldArgs<Op>& fold, u64* run_count, const KeySource& keys = {})
+      : Base(fold, keys, /*head=*/false), runs(run_count) {}
+
+  // Results are staged over the part's input. If they are wider and many, that takes several
+  // rounds, in each of which the lanes whose results fit walk their rows.
+  template <class Slot>
+  LOOKBACK_DEVICE void Finish(Slot& slot, Part part, const Agg& before, const Agg& after) const {
+    constexpr int kRoom = kPartBytes / sizeof(Out);
+    const Place<In> place(part, args.rows);
+    const int count = after.heads() - before.heads();
+    if (place.PartIsBeyond()) return;
+    if constexpr (KeySource::kPresent) {
+      if (place.PartIsFirst() && Lane() == 0 && source.output) source.output[0] = source.keys[0];
+    }
+    if (count == 0 && !place.PartIsLast() && !this->HoldsCheckpoint(place)) return;
+
+    const auto scan = this->ScanLanes(slot, place);
+    const auto edges = this->EdgesOf(place, scan, before, after);
+    const int rank = CountBelow(scan.heads);
+    auto rows = LaneRows<In>::Read(slot.row + place.InTile());
+    Out* const stage = reinterpret_cast<Out*>(slot.row + place.part_first);
+    Cursor cursor{{edges.enter, edges.any}, before.heads() + rank};
+
+    bool waiting = true;
+    int done = 0;
+    do {
+      const bool fits = waiting && (kRoom == S::kPartRows || rank + scan.heads - done <= kRoom);
+      __syncwarp();
+      if (fits) {
+        Out* staged = stage + (rank - done);
+        rows.Consume([&](int g, const Group<In>& group) {
+          staged = WalkGroup(group, this->WeightsOf(slot, place, g),
+                             this->MarksAgain(slot, place, scan, g), place.InInput(g), cursor, staged);
+        });
+        waiting = false;
+      }
+      const int end = kRoom == S::kPartRows ? count : WarpMax(fits ? rank + scan.heads : 0);
+      __syncwarp();
+      if (!args.offsets) Flush(args.output + before.heads() + done, stage, end - done);
+      done = end;
+    } while (kRoom != S::kPartRows && done < count);
+
+    if constexpr (KeySource::kPresent) {
+      if (source.output) WriteKeys(slot, place, scan, source.output + before.heads() + 1, rank, count);
+    }
+    if (place.PartIsLast() && place.LaneIsLast()) {
+      if (place.LaneIsFull()) cursor.state.value = edges.exit;
+      if (runs) *runs = after.heads() + 1;
+      WriteOne(cursor, args.rows - 1, args.op.Lower(cursor.state.value), cursor.state.any);
+    }
+  }
+
+ private:
+  struct Cursor {
+    Carry<Acc> state;
+    u64 position;  // of the next result in the output; with offsets, the least it can be
+  };
+
+  LOOKBACK_DEVICE Out* WalkGroup(const Group<In>& rows, const Group<In>& weights, Marks marks,
+                                 u64 first_row, Cursor& cursor, Out* staged) const {
+    const u32 any_before = AnyBefore(marks.heads, marks.valid, args.seeded, cursor.state.any);
+    const u32 empty = marks.heads & ~any_before;
+    cursor.state.any = any_before >> S::kGroupRows & 1;
+    Acc& state = cursor.state.value;
+    Out* next = staged;
+#pragma unroll
+    for (int i = 0; i < S::kGroupRows; ++i) {
+      if (marks.heads >> i & 1) {
+        *next++ = args.op.Lower(state);
+        state = args.seed;
+      }
+      if (marks.valid >> i & 1) state = this->Add(state, rows, weights, i);
+    }
+
+    if (args.offsets) {
+      for (u32 heads = marks.heads; heads != 0; heads &= heads - 1) {
+        const int i = __ffs(heads) - 1;
+        WriteOne(cursor, first_row + i - 1, *staged++, (empty >> i & 1) == 0);
+      }
+      return next;
+    }
+    if (empty != 0) {
+      const u32 nulls = ExtractBits(empty, marks.heads);
+      for (u32 left = nulls; left != 0; left &= left - 1) staged[__ffs(left) - 1] = Out{};
+      if (args.output_validity) ClearBits(args.output_validity, cursor.position, nulls);
+    }
+    cursor.position += __popc(marks.heads);
+    return next;
+  }
+
+  // Writes the result of the run that ends at `last_row`, straight to global memory.
+  LOOKBACK_DEVICE void WriteOne(Cursor& cursor, u64 last_row, const Out& result, bool any) const {
+    if (args.offsets) cursor.position = args.SegmentOf(last_row, cursor.position);
+    args.output[cursor.position] = any ? result : Out{};
+    if (!any && args.output_validity) ClearBits(args.output_validity, cursor.position, 1);
+    ++cursor.position;
+  }
+
+  template <class Slot, class LaneScan>
+  LOOKBACK_DEVICE void WriteKeys(Slot& slot, const Place<In>& place, const LaneScan& scan, Key* to,
+                                 int rank, int count) const {
+    if constexpr (Slot::kHasKeys) {
+      const auto keys = Group<Key>::Read(slot.keys.rows() + place.InTile());
+      Key* const stage = slot.keys.rows() + place.part_first;
+      __syncwarp();
+      PackGroup(stage + rank, keys, scan.first.heads);
+      __syncwarp();
+      Flush(to, stage, count);
+    } else {
+      for (int g = 0; g < S::kGroups; ++g) {
+        for (u32 heads = this->MarksAgain(slot, place, scan, g).heads; heads; heads &= heads - 1) {
+          to[rank++] = source.keys[place.InInput(g) + __ffs(heads) - 1];
+        }
+      }
+    }
+  }
+};
+
+}  // namespace lookback::device

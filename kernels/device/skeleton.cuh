@@ -1,0 +1,69 @@
+// The look-back skeleton. Two drivers, pipeline.cuh and plain.cuh, run the same algorithms. A tile
+// is cut into kParts parts, one for each warp. An algorithm supplies:
+//
+//   Agg, Start(), Combine(a, b)     the aggregate, and that of what precedes the first tile
+//   Digest, kDigestBytes, Condense(agg)       the short form in which one tile's is published
+//   FoldWindow(prefix, window)      the prefix combined with the window's digests, left to right
+//   Slot<kRoomy>                    a tile in shared memory; at most 48 KiB unless kRoomy
+//   Load(slot, tile, copy)          see copy.cuh
+//   bulk(), reversed_rows()         whether Load may use BulkCopy; what to tell ThreadCopy
+//   Reduce(slot, part)              the part's aggregate, in the last lane at least
+//   Finish(slot, part, before, after)         writes the part's output; may overwrite its rows
+//   kInPlace                        Finish overwrites the input of earlier tiles
+#pragma once
+
+#include "../association.h"
+#include "tile_state.cuh"
+#include "warp_scan.cuh"
+
+namespace lookback::device {
+
+// The aggregates of a tile's parts: first each alone, then each with those before it.
+template <class A>
+struct PartSums {
+  using Agg = typename A::Agg;
+  Agg sum[kParts];
+
+  // By one whole warp. Lane kParts - 1 gets the tile's aggregate.
+  LOOKBACK_DEVICE Agg Scan(const A& algorithm) {
+    Agg mine{};
+    if (Lane() < kParts) {
+      mine = WarpScan<kParts>::Inclusive(
+          sum[Lane()], [&](const Agg& a, const Agg& b) { return algorithm.Combine(a, b); });
+      sum[Lane()] = mine;
+    }
+    __syncwarp();
+    return mine;
+  }
+
+  template <class Slot>
+  LOOKBACK_DEVICE void Finish(const A& algorithm, const Batch& batch, u32 tile, int part,
+                              const Agg& prefix, Slot& slot) const {
+    const Agg before = part == 0 ? prefix : algorithm.Combine(prefix, sum[part - 1]);
+    const Agg after = algorithm.Combine(prefix, sum[part]);
+    if (part == kParts - 1 && Lane() == 0) batch.PassOn(tile, after);
+    algorithm.Finish(slot, Part{batch.first_tile + tile, part}, before, after);
+  }
+};
+
+// The aggregate of the algorithms that only count rows.
+struct RowCounter {
+  using Agg = u64;
+  using Digest = u32;
+  static constexpr int kDigestBytes = 4;
+
+  LOOKBACK_DEVICE static Agg Start() { return 0; }
+  LOOKBACK_DEVICE static Agg Combine(Agg a, Agg b) { return a + b; }
+  LOOKBACK_DEVICE static Digest Condense(Agg agg) { return static_cast<Digest>(agg); }
+  LOOKBACK_DEVICE static u64 reversed_rows() { return 0; }
+
+  template <int kDepth>
+  LOOKBACK_DEVICE static Agg FoldWindow(Agg prefix, const Window<Digest, kDepth>& window) {
+    u32 rows = 0;
+#pragma unroll
+    for (int j = 0; j < kDepth; ++j) rows += window.Holds(j) ? window.at[j] : 0;
+    return prefix + WarpSum(rows);
+  }
+};
+
+}  // namespace lookback::device

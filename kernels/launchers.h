@@ -1,0 +1,19 @@
+// The operations on typed columns in device memory. A launcher only enqueues work on `stream`: it
+// never allocates or synchronises. Any alignment of rows works; 16 bytes is fastest.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "jobs.h"
+#include "workspace.h"
+
+namespace lookback::gpu {
+
+cudaError_t Run(const ScanJob& job, Workspace& workspace, cudaStream_t stream);
+cudaError_t Run(const ReduceJob& job, Workspace& workspace, cudaStream_t stream);
+cudaError_t Run(const CompactJob& job, Workspace& workspace, cudaStream_t stream);
+
+// Fails if this build has no code that the current device can run.
+cudaError_t CheckDevice();
+
+}  // namespace lookback::gpu

@@ -1,0 +1,65 @@
+// The scan and reduce-by-key kernels of one family of operators. The build compiles this file once
+// for each, with LOOKBACK_FAMILY set to its name.
+#include "../custom.cuh"
+#include "internal.h"
+
+namespace lookback::gpu {
+namespace {
+
+// The operators for which Fuses() can hold.
+template <class Op>
+constexpr bool kFusable = false;
+template <class In, class Out>
+constexpr bool kFusable<IntegerArithmetic<In, Out, false>> = sizeof(In) >= 4;
+template <class T>
+constexpr bool kFusable<FloatArithmetic<T, T, false>> = sizeof(T) >= 4;
+template <class T>
+constexpr bool kFusable<Extreme<T>> = sizeof(T) >= 4;
+
+}  // namespace
+
+template <Family kFamily>
+cudaError_t ScanFamily(const ScanJob& job, bool fused, Workspace& workspace, cudaStream_t stream) {
+  return WithOperator<kFamily, true>(job.fold, [&]<class Op>(const Op& op) {
+    FoldArgs<Op> args = Bind(op, job.fold, job.rows, job.checkpoint_row);
+    args.exclusive = job.exclusive;
+    args.reverse = job.reverse;
+    if constexpr (kFusable<Op>) {
+      if (fused) {
+        const auto* keys = static_cast<const typename Op::In*>(job.segments.keys[0].data);
+        return ScanByKey(args, keys, workspace, stream);
+      }
+    }
+    if (job.segments.present()) args.heads = job.bitmap;
+    return Scan(args, workspace, stream);
+  });
+}
+
+template <Family kFamily>
+cudaError_t ReduceFamily(const ReduceJob& job, const Fold& fold, bool fused, Workspace& workspace,
+                         cudaStream_t stream) {
+  return WithOperator<kFamily, false>(fold, [&]<class Op>(const Op& op) {
+    FoldArgs<Op> args = Bind(op, fold, job.rows, job.checkpoint_row);
+    if constexpr (kFusable<Op>) {
+      if (fused) {
+        using Key = typename Op::In;
+        void* first_keys = job.key_outputs.empty() ? nullptr : job.key_outputs[0].data;
+        return ReduceByKey(args, static_cast<const Key*>(job.segments.keys[0].data),
+                           static_cast<Key*>(first_keys), job.runs, workspace, stream);
+      }
+    }
+    if (job.segments.present()) args.heads = job.bitmap;
+    if (job.segments.has_empty) {
+      args.offsets = job.segments.offsets;
+      args.offset_count = job.segments.offset_count;
+    }
+    return Launch(device::ReduceByKey<Op>(args, job.runs), workspace, stream);
+  });
+}
+
+template cudaError_t ScanFamily<Family::LOOKBACK_FAMILY>(const ScanJob&, bool, Workspace&,
+                                                         cudaStream_t);
+template cudaError_t ReduceFamily<Family::LOOKBACK_FAMILY>(const ReduceJob&, const Fold&, bool,
+                                                           Workspace&, cudaStream_t);
+
+}  // namespace lookback::gpu

@@ -1,0 +1,59 @@
+// The device memory through which the blocks of a kernel talk to each other.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "cuda_try.h"
+#include "portable.h"
+
+namespace lookback::gpu {
+
+// Serves launches that run one after another: give each CUDA stream its own. Nothing else may
+// write to its memory, since foreign bytes could pass for a published state. Not thread-safe.
+//
+// Each launch has its own epoch, so a captured CUDA graph cannot be replayed.
+class Workspace {
+ public:
+  // Enough for 3.5 GiB of input in one kernel. Longer inputs, or less memory, take several.
+  static constexpr u64 kDefaultBytes = 4 << 20;
+  static constexpr u64 kLeastBytes = 1024;
+  static constexpr u64 kPrefixBytes = 128;
+
+  // Takes 256-byte aligned memory on the current device, which stays the caller's to free.
+  cudaError_t Init(void* memory, u64 bytes, cudaStream_t stream) {
+    if (bytes < kLeastBytes) return cudaErrorInvalidValue;
+    memory_ = static_cast<u8*>(memory);
+    bytes_ = bytes;
+    epoch_ = 0;
+    LOOKBACK_CUDA_TRY(cudaGetDevice(&device_));
+    LOOKBACK_CUDA_TRY(cudaDeviceGetAttribute(&blocks, cudaDevAttrMultiProcessorCount, device_));
+    return cudaMemsetAsync(memory_, 0, bytes_, stream);
+  }
+
+  // A tag that no cell holds, and whose successor none holds either.
+  cudaError_t NextEpoch(cudaStream_t stream, u32* epoch) {
+    const bool wraps = epoch_ == 0xfffe;
+    *epoch = epoch_ = wraps ? 2 : epoch_ + 2;
+    return wraps ? cudaMemsetAsync(cells(), 0, cell_bytes(), stream) : cudaSuccess;
+  }
+
+  int device() const { return device_; }
+  u32* ticket() const { return reinterpret_cast<u32*>(memory_); }
+  void* prefix(u64 batch) const { return memory_ + kPrefixBytes * (1 + batch % 2); }
+  void* cells() const { return memory_ + kHeaderBytes; }
+  u64 cell_bytes() const { return bytes_ - kHeaderBytes; }
+
+  // Neither of these changes a bit of any result.
+  int blocks = 0;            // the pipeline's grid; one for each SM is fastest
+  bool force_plain = false;  // use the plain driver even where the pipeline fits
+
+ private:
+  static constexpr u64 kHeaderBytes = 512;
+
+  u8* memory_ = nullptr;
+  u64 bytes_ = 0;
+  int device_ = 0;
+  u32 epoch_ = 0;
+};
+
+}  // namespace lookback::gpu
