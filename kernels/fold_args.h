@@ -36,7 +36,9 @@ struct FoldArgs {
   bool reverse = false;
   bool fills_nulls = false;  // a null row shows the state, instead of zero
 
-  // Reductions only: the segments' offsets, if some segments are empty. Outputs skip those.
+  // Reductions only.
+  Acc blank = {};  // the state shown for a run into which nothing went
+  // The segments' offsets, if some segments are empty. Outputs skip those.
   const u64* offsets = nullptr;
   u64 offset_count = 0;
 

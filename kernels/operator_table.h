@@ -85,7 +85,9 @@ auto WithFloatArithmetic(const Fold& fold, F f) {
   return WithFloatWidth(Width(fold.input.type), [&]<class T>(T) {
     return WithFloatWidth(Width(fold.output_type), [&]<class O>(O) {
       using Out = If<(sizeof(O) > sizeof(T)), O, T>;
-      return f(FloatArithmetic<T, Out, kProduct>{{}, fold.input.type == Type::kBfloat16});
+      FloatArithmetic<T, Out, kProduct> op{{}, fold.input.type == Type::kBfloat16};
+      op.neutral = Narrow<T>(op.Identity(), op.brain);
+      return f(op);
     });
   });
 }
@@ -167,6 +169,7 @@ FoldArgs<Op> Bind(const Op& op, const Fold& fold, u64 rows, u64 checkpoint_row) 
   // These start from 0 rather than from nothing, so their results are never null.
   args.seeded = fold.initial || Counts(fold.op) || fold.op == Operator::kLinear;
   args.seed = op.Seed(fold.initial.value_or(0));
+  args.blank = op.Seed(0);
   args.fills_nulls = Counts(fold.op) || Picks(fold.op);
   if (fold.carry) {
     args.has_carry = true;

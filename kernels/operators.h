@@ -26,6 +26,10 @@ struct OperatorTraits {
   static constexpr bool kWeighted = false;
   // The output for no rows is all zero bits, rather than Lower(Identity()).
   static constexpr bool kEmptyIsZero = false;
+  // Neutral() gives a row whose state is the identity, which is the cheapest way to skip a null.
+  static constexpr bool kHasNeutral = false;
+  // The state is the plain sum of one-byte rows, so that four can be added at once.
+  static constexpr bool kAddsBytes = false;
 };
 
 // How to read an integer or a BOOL from its bits.
@@ -51,8 +55,11 @@ struct IntegerArithmetic : OperatorTraits {
   using Acc = Register<O>;
   using Out = O;
   static constexpr bool kOrderFree = true;
+  static constexpr bool kHasNeutral = true;
+  static constexpr bool kAddsBytes = sizeof(Out) == 1 && !kProduct;
   IntegerFormat format;
 
+  LOOKBACK_HD In Neutral() const { return kProduct ? 1 : 0; }
   LOOKBACK_HD Acc Identity() const { return kProduct ? 1 : 0; }
   LOOKBACK_HD Acc Lift(In row) const {
     if constexpr (sizeof(Out) > sizeof(In)) return format.Extend(row);
@@ -69,8 +76,11 @@ struct FloatArithmetic : OperatorTraits {
   using Acc = double;
   using Out = O;
   static constexpr bool kEmptyIsZero = !kProduct;
+  static constexpr bool kHasNeutral = true;
   bool brain = false;
+  In neutral = 0;
 
+  LOOKBACK_HD In Neutral() const { return neutral; }
   // Adding -0.0 changes nothing, where adding +0.0 would lose the sign of a -0.0.
   LOOKBACK_HD Acc Identity() const { return kProduct ? 1.0 : -0.0; }
   LOOKBACK_HD Acc Lift(In row) const { return Widen(row, brain); }

@@ -37,21 +37,24 @@ LOOKBACK_DEVICE u32 ExtractBits(u32 bits, u32 chosen) {
 template <class T>
 struct alignas(16) TileBits {
   static constexpr int kWords = Shape<T>::kTileRows / 32;
-  u32 word[kWords + 1];  // the spare word is read, but none of its bits is used
+  u32 word[kWords];
 
   template <class Copy>
   LOOKBACK_DEVICE void Load(const u32* bitmap, u64 tile, u64 rows, Copy copy) {
     if (bitmap) copy(word, bitmap, tile * kWords, (Shape<T>::RowsIn(tile, rows) + 31) / 32);
   }
 
+  // The bits of the group of rows at `first`, with junk above them.
   LOOKBACK_DEVICE u32 Read(int first) const {
-    return __funnelshift_r(word[first / 32], word[first / 32 + 1], first);
+    // Stays inside the group's own words: those of the next part may be being written.
+    return __funnelshift_r(word[first / 32u], word[(first + Shape<T>::kGroupRows - 1) / 32u], first);
   }
 };
 
-// Writes each lane's flags as the part's words of a bitmap. For lanes of one group.
+// Turns each lane's flags into the part's words of a bitmap: lane i gets word i. For lanes of one
+// group, of which the part has as many words as a lane has rows.
 template <class T>
-LOOKBACK_DEVICE void WritePartBits(u32* bitmap, const Place<T>& place, u32 flags) {
+LOOKBACK_DEVICE u32 PartWord(u32 flags) {
   constexpr int kRows = Shape<T>::kLaneRows;
   const int first_lane = 32 * Lane() / kRows;
   u32 word = 0;
@@ -61,9 +64,7 @@ LOOKBACK_DEVICE void WritePartBits(u32* bitmap, const Place<T>& place, u32 flags
     const int shift = (first_lane + i) * kRows - 32 * Lane();
     word |= shift < 0 ? theirs >> -shift : shift < 32 ? theirs << shift : 0;
   }
-  if (Lane() < kRows && 32 * Lane() < place.PartLeft()) {
-    bitmap[(place.tile_first + place.part_first) / 32 + Lane()] = word;
-  }
+  return word;
 }
 
 }  // namespace lookback::device

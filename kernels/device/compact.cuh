@@ -12,12 +12,23 @@ namespace lookback::device {
 // Packs a part's flagged rows over its input and writes them from there, to position `before` on.
 // `flags_of(g)` and `valid_of(g)` give a group's bits. `output_validity` comes filled with ones.
 template <class T, class Flags, class Valid>
-LOOKBACK_DEVICE void PackPart(T* stage, LaneRows<T>& rows, Flags flags_of, Valid valid_of,
+LOOKBACK_DEVICE void PackPart(T* stage, Flags flags_of, Valid valid_of,
                               T* output, u32* output_validity, u64 before, int count) {
   int mine = 0;
 #pragma unroll 1
   for (int g = 0; g < Shape<T>::kGroups; ++g) mine += __popc(flags_of(g));
-  T* next = stage + CountBelow(mine);
+  const int rank = CountBelow(mine);
+  const T* const lane_rows = stage + Lane() * Shape<T>::kLaneRows;
+  if (count <= kFewRows && !output_validity) {
+    T* to = output + before + rank;
+#pragma unroll 1
+    for (int g = 0; g < Shape<T>::kGroups; ++g) {
+      to = PickRows(to, lane_rows + g * Shape<T>::kGroupRows, flags_of(g));
+    }
+    return;
+  }
+  auto rows = LaneRows<T>::Read(lane_rows);
+  T* next = stage + rank;
   __syncwarp();
   rows.Consume([&](int g, const Group<T>& group) {
     const u32 flags = flags_of(g);
@@ -74,11 +85,11 @@ struct Compact : RowCounter {
   LOOKBACK_DEVICE bool bulk() const { return aligned; }
 
   template <bool kRoomy>
-  struct alignas(16) Slot {
+  struct Slot {
     KeyTile<T> column;
-    TileBits<T> validity, chosen;
-    alignas(16) u8 mask[kSelector == Selector::kMask ? S::kTileRows : 16];
-    u32 flags[kSelector == Selector::kBitmap ? 1 : kTileThreads];  // from Reduce to Finish
+    u8 mask[kSelector == Selector::kMask ? S::kTileRows : 16];
+    TileBits<T> validity;
+    TileBits<T> chosen;  // after Reduce, the rows that stay
   };
 
   template <class Slot, class Copy>
@@ -97,14 +108,20 @@ struct Compact : RowCounter {
   template <class Slot>
   LOOKBACK_DEVICE Agg Reduce(Slot& slot, Part part) const {
     const Place<T> place(part, args.rows);
-    if constexpr (kSelector != Selector::kBitmap) {
-      const u32 flags = Select(slot, part, place) & place.Present(0);
-      slot.flags[kLanes * part.index + Lane()] = flags;
-      if (args.kept) WritePartBits(args.kept, place, flags);
-    }
     int mine = 0;
+    if constexpr (kSelector == Selector::kBitmap) {
 #pragma unroll
-    for (int g = 0; g < S::kGroups; ++g) mine += __popc(FlagsOf(slot, part, place, g));
+      for (int g = 0; g < S::kGroups; ++g) mine += __popc(FlagsOf(slot, place, g));
+    } else {
+      const u32 flags = Select(slot, part, place) & place.Present(0);
+      const u32 word = PartWord<T>(flags);
+      const int index = place.part_first / 32 + Lane();
+      if (Lane() < S::kLaneRows && 32 * Lane() < place.PartLeft()) {
+        slot.chosen.word[index] = word;
+        if (args.kept) args.kept[place.tile_first / 32 + index] = word;
+      }
+      mine = __popc(flags);
+    }
     return WarpSum(mine);
   }
 
@@ -113,30 +130,25 @@ struct Compact : RowCounter {
     const Place<T> place(part, args.rows);
     if (place.PartIsLast() && !place.PartIsBeyond() && Lane() == 0) *args.count = after;
     if (before == after) return;
-    auto rows = LaneRows<T>::Read(slot.column.rows() + place.InTile());
     if constexpr (kSelector == Selector::kBitmap && sizeof(T) == 8) {
       if (!args.input) {
+        Group<T> positions;
 #pragma unroll
-        for (int i = 0; i < S::kLaneRows; ++i) {
-          rows.group[0].Set(i, args.first_index + place.InInput() + i);
-        }
+        for (int i = 0; i < S::kLaneRows; ++i) positions.Set(i, args.first_index + place.InInput() + i);
+        positions.Write(slot.column.rows() + place.InTile());
       }
     }
     PackPart(
-        slot.column.rows() + place.part_first, rows,
-        [&](int g) { return FlagsOf(slot, part, place, g); },
+        slot.column.rows() + place.part_first,
+        [&](int g) { return FlagsOf(slot, place, g); },
         [&](int g) { return slot.validity.Read(place.InTile(g)); }, args.output,
         args.output_validity, before, after - before);
   }
 
  private:
   template <class Slot>
-  LOOKBACK_DEVICE u32 FlagsOf(const Slot& slot, Part part, const Place<T>& place, int group) const {
-    if constexpr (kSelector == Selector::kBitmap) {
-      return slot.chosen.Read(place.InTile(group)) & place.Present(group);
-    } else {
-      return slot.flags[kLanes * part.index + Lane()];
-    }
+  LOOKBACK_DEVICE static u32 FlagsOf(const Slot& slot, const Place<T>& place, int group) {
+    return slot.chosen.Read(place.InTile(group)) & place.Present(group);
   }
 
   template <class Slot>

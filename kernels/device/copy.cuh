@@ -8,6 +8,8 @@
 namespace lookback::device {
 
 inline constexpr int kTileThreads = kParts * kLanes;
+// Bulk copies are fastest when both ends start a line of this size.
+inline constexpr int kLineBytes = 128;
 
 template <class T>
 LOOKBACK_HD bool IsAligned(const T* pointer) {

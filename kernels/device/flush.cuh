@@ -7,12 +7,20 @@
 
 namespace lookback::device {
 
+// Up to this many rows of a part, it is faster to move them one by one than in batches.
+inline constexpr int kFewRows = 96;
+
 // Stores to[i] = read(i) for i in [0, count), so that each store of the warp starts a line.
 template <class T, class Read>
 LOOKBACK_DEVICE void StoreLines(T* to, int count, Read read) {
   constexpr int kInFlight = 7;
-  int i = Lane() - static_cast<int>(reinterpret_cast<u64>(to) % 128 / sizeof(T));
+  int i = Lane() - static_cast<int>(reinterpret_cast<u64>(to) / sizeof(T) % 32);
   if (i >= 0 && i < count) to[i] = read(i);
+  if (count <= kFewRows) {
+#pragma unroll 1
+    for (i += 32; i < count; i += 32) to[i] = read(i);
+    return;
+  }
 #pragma unroll 1
   for (i += 32; i < count; i += 32 * kInFlight) {
     T rows[kInFlight];
@@ -57,13 +65,32 @@ LOOKBACK_DEVICE void FlushWhole(void* to, const void* staged) {
   for (int j = 0; j < kVectors; ++j) __stcs(static_cast<uint4*>(to) + 32 * j + Lane(), vectors[j]);
 }
 
+// The position after one that was used if bit i of `flags` is set. Arithmetic, not a branch: a
+// predicated increment would have to wait until the store had read its address register.
+template <class T>
+LOOKBACK_DEVICE T* Advance(T* position, u32 flags, int i) {
+  u32 bytes;
+  asm("{ .reg .pred p; setp.ne.u32 p, %1, 0; selp.u32 %0, %2, 0, p; }"
+      : "=r"(bytes)
+      : "r"(flags & 1U << i), "n"(static_cast<u32>(sizeof(T))));
+  return reinterpret_cast<T*>(reinterpret_cast<u8*>(position) + bytes);
+}
+
 // Stores the flagged rows of a group one after another, and returns where the next would go.
 template <class T>
 LOOKBACK_DEVICE T* PackGroup(T* to, const Group<T>& rows, u32 flags) {
 #pragma unroll
   for (int i = 0; i < Shape<T>::kGroupRows; ++i) {
-    if (flags >> i & 1) *to++ = rows[i];
+    if (flags >> i & 1) *to = rows[i];
+    to = Advance(to, flags, i);
   }
+  return to;
+}
+
+// Copies the flagged rows one after another, and returns where the next would go.
+template <class T>
+LOOKBACK_DEVICE T* PickRows(T* to, const T* rows, u32 flags) {
+  for (; flags != 0; flags &= flags - 1) *to++ = rows[__ffs(flags) - 1];
   return to;
 }
 

@@ -53,9 +53,15 @@ struct Fold {
     return {agg.value, static_cast<u16>(agg.tally)};
   }
 
+  template <int kDepth>
+  struct alignas(16) FoldScratch {
+    Acc value[Op::kOrderFree ? 1 : 32 * kDepth];
+  };
+
   // Only the tiles from the last one with a head go into the value.
   template <int kDepth>
-  LOOKBACK_DEVICE Agg FoldWindow(const Agg& prefix, Window<Digest, kDepth> window) const {
+  LOOKBACK_DEVICE Agg FoldWindow(const Agg& prefix, Window<Digest, kDepth> window,
+ FoldScratch<kDepth>& scratch) const {
     u32 heads = 0;
     int last_head = -1;
     int last_any = -1;
@@ -72,16 +78,17 @@ struct Fold {
     const bool any = WarpMax(last_any) >= max(last_head, 0) || (heads == 0 && prefix.any());
 
     window.begin = max(window.begin, last_head + 1);
-    const Acc value = Extend(Shuffle(headed, last_head & 31), window);
+    const Acc value = Extend(Shuffle(headed, last_head & 31), window, scratch);
     return Agg::Of(value, prefix.heads() + heads, any);
   }
 
   // The tile. Beside its rows a slot holds a second column if there is one and it fits, or else
   // the bitmaps. What is not in the slot is read from global memory.
 
+  template <int>
   struct Nothing {};
   template <bool kRoomy>
-  struct alignas(16) Slot {
+  struct alignas(kLineBytes) Slot {
     static constexpr bool kHasKeys =
         kRoomy && KeySource::kPresent && sizeof(Key) == sizeof(In) && S::kGroups == 1;
     static constexpr bool kHasWeights = kRoomy && Op::kWeighted && !kHasKeys;
@@ -91,9 +98,10 @@ struct Fold {
     };
 
     In row[S::kTileRows];  // past the input's end they are stale, and count as null
-    If<kHasKeys, KeyTile<If<kHasKeys, Key, u32>>, Nothing> keys;
-    If<kHasWeights, Weights, Nothing> weights;
-    If<kHasBits, TileBits<In>, Nothing> validity, heads;
+    [[no_unique_address]] If<kHasKeys, KeyTile<If<kHasKeys, Key, u32>>, Nothing<0>> keys;
+    [[no_unique_address]] If<kHasWeights, Weights, Nothing<1>> weights;
+    [[no_unique_address]] If<kHasBits, TileBits<In>, Nothing<2>> validity;
+    [[no_unique_address]] If<kHasBits, TileBits<In>, Nothing<3>> heads;
   };
 
   LOOKBACK_DEVICE bool bulk() const { return aligned; }
@@ -145,16 +153,17 @@ struct Fold {
 
   template <class Slot>
   LOOKBACK_DEVICE LaneScan ScanLanes(Slot& slot, const Place<In>& place) const {
-    LaneScan scan{args.op.Identity(), false, false, 0, true, {}};
+    LaneScan scan{args.op.Identity(), false, false, 0, true, {0, LowBits(S::kGroupRows)}};
+    const bool bare = !KeySource::kPresent && !args.validity && !args.heads &&
+                      place.PartLeft() >= S::kPartRows && !(first_is_head && place.PartIsFirst());
 #pragma unroll 1
     for (int g = 0; g < S::kGroups; ++g) {
-      const Marks marks = MarksOf(slot, place, g);
-      if (g == 0) scan.first = marks;
       const auto rows = Group<In>::Read(slot.row + place.InTile(g));
       const auto weights = WeightsOf(slot, place, g);
-      if (__all_sync(kAllLanes, marks.heads == 0 && marks.valid == LowBits(S::kGroupRows))) {
-#pragma unroll
-        for (int i = 0; i < S::kGroupRows; ++i) scan.value = Add(scan.value, rows, weights, i);
+      const Marks marks = bare ? scan.first : MarksOf(slot, place, g);
+      if (g == 0) scan.first = marks;
+      if (bare || __all_sync(kAllLanes, marks.heads == 0 && marks.valid == LowBits(S::kGroupRows))) {
+        scan.value = AddAll(scan.value, rows, weights);
         scan.any = true;
         continue;
       }
@@ -166,7 +175,7 @@ struct Fold {
       }
 #pragma unroll
       for (int i = 0; i < S::kGroupRows; ++i) {
-        if (counted >> i & 1) scan.value = Add(scan.value, rows, weights, i);
+        scan.value = Add(scan.value, rows, weights, i, counted);
       }
       scan.any |= counted != 0;
       scan.heads += __popc(marks.heads);
@@ -201,13 +210,33 @@ struct Fold {
     return args.summary && place.part_first == 0 && place.tile_first == args.checkpoint_row;
   }
 
-  LOOKBACK_DEVICE Acc Add(const Acc& state, const Group<In>& rows, const Group<In>& weights,
-                          int i) const {
-    if constexpr (Op::kWeighted) {
-      return args.op.Combine(state, args.op.Lift(rows[i], weights[i]));
+  // Takes row i in, if its bit in `valid` is set. The choice stays off the chain of states.
+  LOOKBACK_DEVICE Acc Add(const Acc& state, const Group<In>& rows, const Group<In>& weights, int i,
+                          u32 valid = ~0U) const {
+    const Op& op = args.op;
+    const bool takes = (valid >> i & 1) != 0;
+    if constexpr (Op::kHasNeutral) {
+      return op.Combine(state, op.Lift(takes ? rows[i] : op.Neutral()));
     } else {
-      return args.op.Combine(state, args.op.Lift(rows[i]));
+      Acc row;
+      if constexpr (Op::kWeighted) {
+        row = op.Lift(rows[i], weights[i]);
+      } else {
+        row = op.Lift(rows[i]);
+      }
+      return op.Combine(state, takes ? row : op.Identity());
     }
+  }
+
+  LOOKBACK_DEVICE Acc AddAll(Acc state, const Group<In>& rows, const Group<In>& weights) const {
+    if constexpr (Op::kAddsBytes) {
+#pragma unroll
+      for (const u32 word : rows.word) state = __dp4a(word, 0x01010101U, state);
+    } else {
+#pragma unroll
+      for (int i = 0; i < S::kGroupRows; ++i) state = Add(state, rows, weights, i);
+    }
+    return state;
   }
 
   // For a walk after ScanLanes. It reads nothing that the warp overwrites meanwhile.
@@ -285,7 +314,7 @@ struct Fold {
   }
 
   template <int kDepth>
-  LOOKBACK_DEVICE Acc Extend(Acc value, const Window<Digest, kDepth>& window) const {
+  LOOKBACK_DEVICE Acc Extend(Acc value, const Window<Digest, kDepth>& window, FoldScratch<kDepth>& scratch) const {
     const auto combine = [&](const Acc& a, const Acc& b) { return args.op.Combine(a, b); };
     if constexpr (Op::kOrderFree) {
       Acc mine = args.op.Identity();
@@ -295,17 +324,19 @@ struct Fold {
       }
       return combine(value, WarpReduce(mine, combine));
     } else {
-      constexpr int kStep = 16;
+      // Through shared memory, where one load brings what would take four shuffles.
+      constexpr int kStep = sizeof(Acc) <= 8 ? 16 : 8;
 #pragma unroll
       for (int j = 0; j < kDepth; ++j) {
-        const Acc mine = window.Holds(j) ? window.at[j].value : args.op.Identity();
-        const int end = min(window.end - 32 * j, 32);
-#pragma unroll 1
-        for (int lane = max(window.begin - 32 * j, 0) & -kStep; lane < end; lane += kStep) {
-#pragma unroll
-          for (int i = 0; i < kStep; ++i) value = combine(value, Shuffle(mine, lane + i));
-        }
+        scratch.value[32 * j + Lane()] = window.Holds(j) ? window.at[j].value : args.op.Identity();
       }
+      __syncwarp();
+#pragma unroll 1
+      for (int step = window.begin / kStep; step * kStep < window.end; ++step) {
+#pragma unroll
+        for (int i = 0; i < kStep; ++i) value = combine(value, scratch.value[step * kStep + i]);
+      }
+      __syncwarp();
       return value;
     }
   }

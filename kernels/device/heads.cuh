@@ -17,23 +17,25 @@ struct Equal {
 
 // A tile of keys in shared memory, with the key that precedes each part.
 template <class K>
-struct alignas(16) KeyTile {
+struct alignas(kLineBytes) KeyTile {
   static constexpr int kLead = 16 / sizeof(K);
-  K key[kLead + Shape<K>::kTileRows];
+  K key[Shape<K>::kTileRows];
+  K lead[kLead];     // the last keys of the tile before
   K before[kParts];  // a copy, because the part below may overwrite its keys
 
   template <class Copy>
   LOOKBACK_DEVICE void Load(const K* keys, u64 tile, u64 rows, Copy copy) {
-    const int lead = tile == 0 ? 0 : kLead;
-    copy(key + kLead - lead, keys, tile * Shape<K>::kTileRows - lead,
-         Shape<K>::RowsIn(tile, rows) + lead);
+    const u64 first = tile * Shape<K>::kTileRows;
+    copy(key, keys, first, Shape<K>::RowsIn(tile, rows));
+    if (tile != 0) copy(lead, keys, first - kLead, kLead);
   }
 
-  LOOKBACK_DEVICE K* rows() { return key + kLead; }
+  LOOKBACK_DEVICE K* rows() { return key; }
 
   // By the warp that reduces the part, before it asks for Changes.
   LOOKBACK_DEVICE void Prepare(Part part) {
-    if (Lane() == 0) before[part.index] = rows()[part.index * Shape<K>::kPartRows - 1];
+    if (Lane() != 0) return;
+    before[part.index] = part.index == 0 ? lead[kLead - 1] : key[part.index * Shape<K>::kPartRows - 1];
   }
 
   // A bit for each of the lane's keys that differs from the one before it.

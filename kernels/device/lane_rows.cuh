@@ -67,8 +67,11 @@ struct Packed {
 
   LOOKBACK_DEVICE T operator[](int i) const {
     if constexpr (sizeof(T) < 4) {
-      const u32 shifted = word[i * sizeof(T) / 4] >> (i * sizeof(T) % 4 * 8);
-      return BitCast<T>(static_cast<Bits<sizeof(T)>>(shifted));
+      const int byte = i * sizeof(T) % 4;
+      const u32 extract = sizeof(T) == 1 ? 0x4440 + byte : 0x4410 + 0x11 * byte;
+      const u32 row = __byte_perm(word[i * sizeof(T) / 4], 0, extract);
+      __builtin_assume(row >> 8 * sizeof(T) == 0);
+      return BitCast<T>(static_cast<Bits<sizeof(T)>>(row));
     } else {
       T row;
       memcpy(&row, word + i * sizeof(T) / 4, sizeof(T));
@@ -87,6 +90,21 @@ struct Packed {
     } else {
       memcpy(word + i * sizeof(T) / 4, &row, sizeof(T));
     }
+  }
+
+  // If `shift` is set: the last row of `previous`, then all but the last of these.
+  LOOKBACK_DEVICE Packed ShiftedIf(bool shift, const Packed& previous) const {
+    constexpr int kWords = 4 * kVectors;
+    constexpr int kBack = CeilDiv(sizeof(T), 4);
+    Packed result;
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      const u32 earlier = i < kBack ? previous.word[kWords - kBack + i] : word[i - kBack];
+      result.word[i] = sizeof(T) < 4 ? __funnelshift_l(earlier, word[i], shift ? 8 * sizeof(T) : 0)
+                       : shift       ? earlier
+                                     : word[i];
+    }
+    return result;
   }
 
   LOOKBACK_DEVICE static Packed Read(const T* from) {
@@ -130,7 +148,7 @@ struct LaneRows {
   LOOKBACK_DEVICE void Consume(Body body) {
 #pragma unroll 1
     for (int g = 0; g < kGroups; ++g) {
-      body(g, group[0]);
+      body(g, Pinned(group[0]));
 #pragma unroll
       for (int next = 1; next < kGroups; ++next) group[next - 1] = group[next];
     }

@@ -1,7 +1,8 @@
 // The driver for GPUs with bulk copies and 227 KiB of shared memory. One block stays on each SM,
 // and its warps form a pipeline around a ring of slots:
 //
-//   loader --landed--> reducers, prefix warp --ready--> finishers --drained--> loader
+//   loader --landed--> reducers --reduced--> publisher --ready--> finishers --drained--> loader
+//                 `--> prefix warp ----------------------^
 #pragma once
 
 #include "copy.cuh"
@@ -10,7 +11,7 @@
 
 namespace lookback::device {
 
-inline constexpr int kPipelineThreads = 32 * (2 * kParts + 2);
+inline constexpr int kPipelineThreads = 32 * (2 * kParts + 3);
 inline constexpr int kPipelineSharedBytes = 227 * 1024;
 // 32 times this many cells are fetched in one round trip. Keep that above the number of SMs.
 inline constexpr int kPipelineDepth = 6;
@@ -22,15 +23,18 @@ template <class A>
 struct Ring {
   using Slot = typename A::template Slot<true>;
   struct Control {
-    Barrier landed, ready, drained;
+    Barrier landed, reduced, ready, drained;
     u32 tile;
     typename A::Agg prefix;  // of all earlier tiles
     PartSums<A> parts;
   };
-  static constexpr int kSlots = kPipelineSharedBytes / (sizeof(Slot) + sizeof(Control));
+  using Scratch = typename A::template FoldScratch<kPipelineDepth>;
+  static constexpr int kSlots =
+      (kPipelineSharedBytes - sizeof(Scratch) - 128) / (sizeof(Slot) + sizeof(Control));
 
   Slot slot[kSlots];
   Control control[kSlots];
+  Scratch scratch;
 };
 
 // Spins until `count` cells are published. Each try has all its loads in flight together.
@@ -67,6 +71,7 @@ class Pipeline {
     if (threadIdx.x < kSlots) {
       Control& control = ring.control[threadIdx.x];
       control.landed.Init(1);
+      control.reduced.Init(kParts);
       control.ready.Init(2);
       control.drained.Init(kParts);
       FenceBulkCopies();
@@ -78,6 +83,8 @@ class Pipeline {
     } else if (warp < 2 * kParts) {
       ReduceTiles(warp - kParts);
     } else if (warp == 2 * kParts) {
+      PublishTiles();
+    } else if (warp == 2 * kParts + 1) {
       FindPrefixes();
     } else if (Lane() == 0) {
       LoadTiles();
@@ -124,8 +131,15 @@ class Pipeline {
       }
       const auto mine = algorithm.Reduce(slot, Part{batch.first_tile + tile, part});
       if (Lane() == 31) control.parts.sum[part] = mine;
-      SyncSome<kTileThreads>();
-      if (part != 0) return;
+      __syncwarp();
+      if (Lane() == 31) control.reduced.Arrive();
+    });
+  }
+
+  // Never waits for another block either.
+  LOOKBACK_DEVICE void PublishTiles() const {
+    ForEachTile([&](u32 tile, Slot&, Control& control, u32 lap) {
+      control.reduced.Wait(lap);
       const auto whole = control.parts.Scan(algorithm);
       if (Lane() != kParts - 1) return;
       // Publish only after the whole tile is loaded: a later tile may overwrite these rows at once.
@@ -142,7 +156,7 @@ class Pipeline {
     ForEachTile([&](u32 tile, Slot&, Control& control, u32) {
       while (folded < tile) {
         const int count = min(tile - folded, 32 * kPipelineDepth);
-        prefix = algorithm.FoldWindow(prefix, Gather<A>(cells() + folded, count, batch.epoch));
+        prefix = algorithm.FoldWindow(prefix, Gather<A>(cells() + folded, count, batch.epoch), ring.scratch);
         folded += count;
       }
       if constexpr (A::kInPlace) FenceDevice();

@@ -17,6 +17,7 @@ using AggCell = Cell<typename A::Agg>;
 // prefix, and every aggregate after that one.
 template <class A>
 LOOKBACK_DEVICE typename A::Agg LookBack(const A& algorithm, const Batch& batch, u32 tile) {
+  __shared__ typename A::template FoldScratch<kPlainDepth> scratch;
   const int count = min(tile, 32 * kPlainDepth);
   const auto* cells = static_cast<const AggCell<A>*>(batch.cells) + (tile - count);
   AggCell<A> seen[kPlainDepth] = {};
@@ -46,7 +47,7 @@ LOOKBACK_DEVICE typename A::Agg LookBack(const A& algorithm, const Batch& batch,
     window.at[j] = algorithm.Condense(seen[j].Value());
     if (seen[j].Has(batch.epoch + 1)) prefix = seen[j].Value();
   }
-  return algorithm.FoldWindow(Shuffle(prefix, nearest % 32), window);
+  return algorithm.FoldWindow(Shuffle(prefix, nearest % 32), window, scratch);
 }
 
 template <class A>
@@ -58,7 +59,7 @@ __global__ __launch_bounds__(kTileThreads, 3) void PlainKernel(
     typename A::Agg prefix;
     u32 tile;
   } shared;
-  static_assert(sizeof(shared) <= kPlainSharedBytes);
+  static_assert(sizeof(shared) + sizeof(typename A::template FoldScratch<kPlainDepth>) <= kPlainSharedBytes);
 
   if (threadIdx.x == 0) shared.tile = atomicInc(batch.ticket, batch.tiles - 1);
   __syncthreads();

@@ -25,11 +25,13 @@ struct ReduceByKey : Fold<Op, KeySource> {
   ReduceByKey(const FoldArgs<Op>& fold, u64* run_count, const KeySource& keys = {})
       : Base(fold, keys, /*head=*/false), runs(run_count) {}
 
-  // Results are staged over the part's input. If they are wider and many, that takes several
-  // rounds, in each of which the lanes whose results fit walk their rows.
+  // The runs' states are staged over the part's input, and become outputs as they leave. If they
+  // are wider and many, that takes several rounds, in each of which the lanes that fit walk.
   template <class Slot>
   LOOKBACK_DEVICE void Finish(Slot& slot, Part part, const Agg& before, const Agg& after) const {
-    constexpr int kRoom = kPartBytes / sizeof(Out);
+    constexpr int kRoom = kPartBytes / sizeof(Acc);
+    constexpr bool kOneRound = kRoom >= S::kPartRows;
+    static_assert(kRoom >= S::kLaneRows);
     const Place<In> place(part, args.rows);
     const int count = after.heads() - before.heads();
     if (place.PartIsBeyond()) return;
@@ -42,27 +44,30 @@ struct ReduceByKey : Fold<Op, KeySource> {
     const auto edges = this->EdgesOf(place, scan, before, after);
     const int rank = CountBelow(scan.heads);
     auto rows = LaneRows<In>::Read(slot.row + place.InTile());
-    Out* const stage = reinterpret_cast<Out*>(slot.row + place.part_first);
+    Acc* const stage = reinterpret_cast<Acc*>(slot.row + place.part_first);
     Cursor cursor{{edges.enter, edges.any}, before.heads() + rank};
 
     bool waiting = true;
     int done = 0;
     do {
-      const bool fits = waiting && (kRoom == S::kPartRows || rank + scan.heads - done <= kRoom);
+      const bool fits = waiting && (kOneRound || rank + scan.heads - done <= kRoom);
       __syncwarp();
       if (fits) {
-        Out* staged = stage + (rank - done);
+        Acc* staged = stage + (rank - done);
         rows.Consume([&](int g, const Group<In>& group) {
           staged = WalkGroup(group, this->WeightsOf(slot, place, g),
-                             this->MarksAgain(slot, place, scan, g), place.InInput(g), cursor, staged);
+                             Pinned(this->MarksAgain(slot, place, scan, g)), place.InInput(g), cursor, staged);
         });
         waiting = false;
       }
-      const int end = kRoom == S::kPartRows ? count : WarpMax(fits ? rank + scan.heads : 0);
+      const int end = kOneRound ? count : WarpMax(fits ? rank + scan.heads : 0);
       __syncwarp();
-      if (!args.offsets) Flush(args.output + before.heads() + done, stage, end - done);
+      if (!args.offsets) {
+        StoreLines(args.output + before.heads() + done, end - done,
+                   [&](int i) { return args.op.Lower(stage[i]); });
+      }
       done = end;
-    } while (kRoom != S::kPartRows && done < count);
+    } while (!kOneRound && done < count);
 
     if constexpr (KeySource::kPresent) {
       if (source.output) WriteKeys(slot, place, scan, source.output + before.heads() + 1, rank, count);
@@ -80,32 +85,31 @@ struct ReduceByKey : Fold<Op, KeySource> {
     u64 position;  // of the next result in the output; with offsets, the least it can be
   };
 
-  LOOKBACK_DEVICE Out* WalkGroup(const Group<In>& rows, const Group<In>& weights, Marks marks,
-                                 u64 first_row, Cursor& cursor, Out* staged) const {
+  LOOKBACK_DEVICE Acc* WalkGroup(const Group<In>& rows, const Group<In>& weights, Marks marks,
+                                 u64 first_row, Cursor& cursor, Acc* staged) const {
     const u32 any_before = AnyBefore(marks.heads, marks.valid, args.seeded, cursor.state.any);
     const u32 empty = marks.heads & ~any_before;
     cursor.state.any = any_before >> S::kGroupRows & 1;
     Acc& state = cursor.state.value;
-    Out* next = staged;
+    Acc* next = staged;
 #pragma unroll
     for (int i = 0; i < S::kGroupRows; ++i) {
-      if (marks.heads >> i & 1) {
-        *next++ = args.op.Lower(state);
-        state = args.seed;
-      }
-      if (marks.valid >> i & 1) state = this->Add(state, rows, weights, i);
+      const bool is_head = (marks.heads >> i & 1) != 0;
+      if (is_head) *next = state;
+      next = Advance(next, marks.heads, i);
+      state = this->Add(is_head ? args.seed : state, rows, weights, i, marks.valid);
     }
 
     if (args.offsets) {
       for (u32 heads = marks.heads; heads != 0; heads &= heads - 1) {
         const int i = __ffs(heads) - 1;
-        WriteOne(cursor, first_row + i - 1, *staged++, (empty >> i & 1) == 0);
+        WriteOne(cursor, first_row + i - 1, args.op.Lower(*staged++), (empty >> i & 1) == 0);
       }
       return next;
     }
     if (empty != 0) {
       const u32 nulls = ExtractBits(empty, marks.heads);
-      for (u32 left = nulls; left != 0; left &= left - 1) staged[__ffs(left) - 1] = Out{};
+      for (u32 left = nulls; left != 0; left &= left - 1) staged[__ffs(left) - 1] = args.blank;
       if (args.output_validity) ClearBits(args.output_validity, cursor.position, nulls);
     }
     cursor.position += __popc(marks.heads);
@@ -124,6 +128,10 @@ struct ReduceByKey : Fold<Op, KeySource> {
   LOOKBACK_DEVICE void WriteKeys(Slot& slot, const Place<In>& place, const LaneScan& scan, Key* to,
                                  int rank, int count) const {
     if constexpr (Slot::kHasKeys) {
+      if (count <= kFewRows) {
+        PickRows(to + rank, slot.keys.rows() + place.InTile(), scan.first.heads);
+        return;
+      }
       const auto keys = Group<Key>::Read(slot.keys.rows() + place.InTile());
       Key* const stage = slot.keys.rows() + place.part_first;
       __syncwarp();
@@ -131,10 +139,9 @@ struct ReduceByKey : Fold<Op, KeySource> {
       __syncwarp();
       Flush(to, stage, count);
     } else {
+      to += rank;
       for (int g = 0; g < S::kGroups; ++g) {
-        for (u32 heads = this->MarksAgain(slot, place, scan, g).heads; heads; heads &= heads - 1) {
-          to[rank++] = source.keys[place.InInput(g) + __ffs(heads) - 1];
-        }
+        to = PickRows(to, source.keys + place.InInput(g), this->MarksAgain(slot, place, scan, g).heads);
       }
     }
   }

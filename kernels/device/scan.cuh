@@ -17,8 +17,9 @@ struct Scan : Fold<Op, KeySource> {
   using typename Base::Out;
   using typename Base::S;
 
+  // A head on the first row matters only where a seed can round.
   explicit Scan(const FoldArgs<Op>& fold, const KeySource& keys = {})
-      : Base(fold, keys, /*head=*/!fold.has_carry) {}
+      : Base(fold, keys, /*head=*/!fold.has_carry && fold.seeded && !Op::kOrderFree) {}
 
   // The output is staged over the part's input. A wider output takes several rounds, in each of
   // which some of the lanes walk their rows.
@@ -31,7 +32,7 @@ struct Scan : Fold<Op, KeySource> {
     if (place.PartIsBeyond()) return;
     const auto scan = this->ScanLanes(slot, place);
     const auto edges = this->EdgesOf(place, scan, before, after);
-    const bool unbroken = scan.unbroken && before.any();
+    const bool unbroken = scan.unbroken && (before.any() || !args.exclusive);
     auto rows = LaneRows<In>::Read(slot.row + place.InTile());
     Out* const stage = reinterpret_cast<Out*>(slot.row + place.part_first);
     Carry<Acc> state{edges.enter, edges.any};
@@ -40,16 +41,22 @@ struct Scan : Fold<Op, KeySource> {
     for (int round = 0; round < kRounds; ++round) {
       __syncwarp();
       if (Lane() / kRoundLanes == round) {
-        rows.Consume([&](int g, const Group<In>& group) {
+        const auto walk_group = [&](int g, const Group<In>& group) {
           const Walk walk{group, this->WeightsOf(slot, place, g),
                           stage + Lane() % kRoundLanes * S::kLaneRows + g * S::kGroupRows,
                           g == S::kGroups - 1 && place.LaneIsFull(), edges.exit};
           if (unbroken) {
-            WalkGroup<true>(walk, state.value, {}, 0);
+            WalkUnbroken(walk, state);
           } else {
-            WalkMarkedGroup(walk, state, this->MarksAgain(slot, place, scan, g), place, g);
+            WalkMarked(walk, state, Pinned(this->MarksAgain(slot, place, scan, g)), place, g);
           }
-        });
+        };
+        if constexpr (kRounds > 1) {
+          rows.Consume(walk_group);
+        } else {  // each output lands on its own input
+#pragma unroll 1
+          for (int g = 0; g < S::kGroups; ++g) walk_group(g, Group<In>::Read(slot.row + place.InTile(g)));
+        }
       }
       __syncwarp();
       Store(place.tile_first + place.part_first + round * kRoundRows, stage,
@@ -69,28 +76,63 @@ struct Scan : Fold<Op, KeySource> {
     const Acc& exit;
   };
 
-  template <bool kUnbroken>
-  LOOKBACK_DEVICE void WalkGroup(const Walk& walk, Acc& state, Marks marks, u32 zeroed) const {
-    constexpr int kVectorRows = 16 / sizeof(Out);
-    Packed<Out, kVectorRows> vector;
-#pragma unroll
-    for (int i = 0; i < S::kGroupRows; ++i) {
-      if (!kUnbroken && (marks.heads >> i & 1)) state = args.seed;
-      const Acc earlier = state;
-      if (kUnbroken || (marks.valid >> i & 1)) state = this->Add(state, walk.rows, walk.weights, i);
-      if (!Op::kOrderFree && i == S::kGroupRows - 1 && walk.ends_lane) state = walk.exit;
-      const Out shown = args.op.Lower(args.exclusive ? earlier : state);
-      vector.Set(i % kVectorRows, !kUnbroken && (zeroed >> i & 1) ? Out{} : shown);
-      if ((i + 1) % kVectorRows == 0) vector.Write(walk.staged + i + 1 - kVectorRows);
-    }
+  static constexpr int kVectorRows = 16 / sizeof(Out);
+  using Vector = Packed<Out, kVectorRows>;
+
+  LOOKBACK_DEVICE Acc Step(const Walk& walk, const Acc& state, int i, u32 valid = ~0U) const {
+    const Acc next = this->Add(state, walk.rows, walk.weights, i, valid);
+    return !Op::kOrderFree && i == S::kGroupRows - 1 && walk.ends_lane ? walk.exit : next;
   }
 
-  LOOKBACK_DEVICE void WalkMarkedGroup(const Walk& walk, Carry<Acc>& state, Marks marks,
-                                       const Place<In>& place, int group) const {
+  LOOKBACK_DEVICE Vector ScanVector(const Walk& walk, Acc& state, int first) const {
+    Vector vector;
+    if constexpr (Op::kAddsBytes) {
+#pragma unroll
+      for (int w = 0; w < 4; ++w) {
+        const auto upto = [&](u32 bytes) { return __dp4a(walk.rows.word[w], bytes, state); };
+        const u32 low = __byte_perm(upto(0x1), upto(0x101), 0x40);
+        const u32 third = upto(0x10101);
+        state = upto(0x1010101);
+        vector.word[w] = __byte_perm(low, __byte_perm(third, state, 0x40), 0x5410);
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < kVectorRows; ++i) {
+        state = Step(walk, state, first + i);
+        vector.Set(i, args.op.Lower(state));
+      }
+    }
+    return vector;
+  }
+
+  LOOKBACK_DEVICE void WalkUnbroken(const Walk& walk, Carry<Acc>& state) const {
+    Vector previous;
+#pragma unroll
+    for (int i = 0; i < kVectorRows; ++i) previous.Set(i, args.op.Lower(state.value));
+#pragma unroll
+    for (int first = 0; first < S::kGroupRows; first += kVectorRows) {
+      const Vector vector = ScanVector(walk, state.value, first);
+      vector.ShiftedIf(args.exclusive, previous).Write(walk.staged + first);
+      previous = vector;
+    }
+    state.any = true;
+  }
+
+  LOOKBACK_DEVICE void WalkMarked(const Walk& walk, Carry<Acc>& state, Marks marks,
+                                  const Place<In>& place, int group) const {
     const u32 any_before = AnyBefore(marks.heads, marks.valid, args.seeded, state.any);
     const u32 filled = args.Filled(marks.heads, any_before);
+    const u32 zeroed = args.Zeroed(marks.valid, filled);
     state.any = any_before >> S::kGroupRows & 1;
-    WalkGroup<false>(walk, state.value, marks, args.Zeroed(marks.valid, filled));
+    Vector vector;
+#pragma unroll
+    for (int i = 0; i < S::kGroupRows; ++i) {
+      const Acc earlier = marks.heads >> i & 1 ? args.seed : state.value;
+      state.value = Step(walk, earlier, i, marks.valid);
+      const Out shown = args.op.Lower(args.exclusive ? earlier : state.value);
+      vector.Set(i % kVectorRows, zeroed >> i & 1 ? Out{} : shown);
+      if ((i + 1) % kVectorRows == 0) vector.Write(walk.staged + i + 1 - kVectorRows);
+    }
     if (args.output_validity) {
       const u32 empty = ~filled & place.Present(group);
       const u64 row = place.InInput(group);

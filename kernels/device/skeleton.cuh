@@ -3,7 +3,8 @@
 //
 //   Agg, Start(), Combine(a, b)     the aggregate, and that of what precedes the first tile
 //   Digest, kDigestBytes, Condense(agg)       the short form in which one tile's is published
-//   FoldWindow(prefix, window)      the prefix combined with the window's digests, left to right
+//   FoldWindow(prefix, window, scratch)       the prefix combined with the window's digests, left
+//                                   to right; `scratch` is a FoldScratch<depth> in shared memory
 //   Slot<kRoomy>                    a tile in shared memory; at most 48 KiB unless kRoomy
 //   Load(slot, tile, copy)          see copy.cuh
 //   bulk(), reversed_rows()         whether Load may use BulkCopy; what to tell ThreadCopy
@@ -26,12 +27,10 @@ struct PartSums {
 
   // By one whole warp. Lane kParts - 1 gets the tile's aggregate.
   LOOKBACK_DEVICE Agg Scan(const A& algorithm) {
-    Agg mine{};
-    if (Lane() < kParts) {
-      mine = WarpScan<kParts>::Inclusive(
-          sum[Lane()], [&](const Agg& a, const Agg& b) { return algorithm.Combine(a, b); });
-      sum[Lane()] = mine;
-    }
+    const Agg mine = WarpScan<kParts>::Inclusive(
+        sum[Lane() % kParts], [&](const Agg& a, const Agg& b) { return algorithm.Combine(a, b); });
+    __syncwarp();
+    if (Lane() < kParts) sum[Lane()] = mine;
     __syncwarp();
     return mine;
   }
@@ -58,7 +57,11 @@ struct RowCounter {
   LOOKBACK_DEVICE static u64 reversed_rows() { return 0; }
 
   template <int kDepth>
-  LOOKBACK_DEVICE static Agg FoldWindow(Agg prefix, const Window<Digest, kDepth>& window) {
+  struct FoldScratch {};
+
+  template <int kDepth>
+  LOOKBACK_DEVICE static Agg FoldWindow(Agg prefix, const Window<Digest, kDepth>& window,
+                                        FoldScratch<kDepth>&) {
     u32 rows = 0;
 #pragma unroll
     for (int j = 0; j < kDepth; ++j) rows += window.Holds(j) ? window.at[j] : 0;

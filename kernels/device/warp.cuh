@@ -26,6 +26,15 @@ LOOKBACK_DEVICE T MapWords(T value, F f) {
   return value;
 }
 
+// Hides where a value came from, so that work on it is not hoisted out of a loop and then spilled.
+template <class T>
+LOOKBACK_DEVICE T Pinned(const T& value) {
+  return MapWords(value, [](u32 word) {
+    asm volatile("" : "+r"(word));
+    return word;
+  });
+}
+
 template <class T>
 LOOKBACK_DEVICE T Shuffle(const T& value, int lane, u32 members = kAllLanes) {
   return MapWords(value, [=](u32 word) { return __shfl_sync(members, word, lane); });

@@ -12,8 +12,8 @@ struct Plus {
   }
 };
 
-// A warp holds 32 / kSize logical warps of kSize lanes, which scan independently. All lanes of a
-// logical warp call together; lanes left over at the top of the warp do not call.
+// A warp holds 32 / kSize logical warps of kSize lanes, which scan independently. All their lanes
+// call together; lanes left over at the top of the warp do not call.
 template <int kSize = 32>
 struct WarpScan {
   static_assert(kSize >= 1 && kSize <= 32);
@@ -22,7 +22,7 @@ struct WarpScan {
   LOOKBACK_DEVICE static T Inclusive(T value, Combine combine) {
 #pragma unroll
     for (int distance = 1; distance < kSize; distance *= 2) {
-      const T below = ShuffleUp(value, distance, Members());
+      const T below = ShuffleUp(value, distance, kMembers);
       if (Rank() >= distance) value = combine(below, value);
     }
     return value;
@@ -36,7 +36,7 @@ struct WarpScan {
   // The first lane's result is unspecified.
   template <class T, class Combine>
   LOOKBACK_DEVICE static T Exclusive(const T& value, Combine combine) {
-    return ShuffleUp(Inclusive(value, combine), 1, Members());
+    return ShuffleUp(Inclusive(value, combine), 1, kMembers);
   }
 
   template <class T, class Combine>
@@ -48,12 +48,13 @@ struct WarpScan {
   // The aggregate of the logical warp, from each lane's inclusive result.
   template <class T>
   LOOKBACK_DEVICE static T Aggregate(const T& inclusive) {
-    return Shuffle(inclusive, Lane() - Rank() + kSize - 1, Members());
+    return Shuffle(inclusive, Lane() - Rank() + kSize - 1, kMembers);
   }
 
  private:
+  static constexpr u32 kMembers = LowBits(32 / kSize * kSize);
+
   LOOKBACK_DEVICE static int Rank() { return Lane() % kSize; }
-  LOOKBACK_DEVICE static u32 Members() { return LowBits(kSize) << (Lane() - Rank()); }
 };
 
 }  // namespace lookback::device

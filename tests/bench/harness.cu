@@ -75,7 +75,7 @@ bool failed = false;
 void Start() {
   size_t total = 0;
   Must(cudaMemGetInfo(&arena.size, &total));
-  arena.size = arena.size / 10 * 9;
+  arena.size = std::min<u64>(arena.size / 10 * 9, u64{32} << 30);
   Must(cudaMalloc(&arena.memory, arena.size));
   void* memory = nullptr;
   Must(cudaMalloc(&memory, gpu::Workspace::kDefaultBytes));
