@@ -85,23 +85,21 @@ struct Fold {
   // The tile. Beside its rows a slot holds a second column if there is one and it fits, or else
   // the bitmaps. What is not in the slot is read from global memory.
 
-  template <int>
-  struct Nothing {};
+  struct Weights {
+    In row[S::kTileRows];
+  };
+  struct Bitmaps {
+    TileBits<In> validity, heads;
+  };
   template <bool kRoomy>
   struct alignas(kLineBytes) Slot {
     static constexpr bool kHasKeys =
         kRoomy && KeySource::kPresent && sizeof(Key) == sizeof(In) && S::kGroups == 1;
     static constexpr bool kHasWeights = kRoomy && Op::kWeighted && !kHasKeys;
     static constexpr bool kHasBits = !kHasKeys && !kHasWeights;
-    struct Weights {
-      alignas(16) In row[S::kTileRows];
-    };
 
     In row[S::kTileRows];  // past the input's end they are stale, and count as null
-    [[no_unique_address]] If<kHasKeys, KeyTile<If<kHasKeys, Key, u32>>, Nothing<0>> keys;
-    [[no_unique_address]] If<kHasWeights, Weights, Nothing<1>> weights;
-    [[no_unique_address]] If<kHasBits, TileBits<In>, Nothing<2>> validity;
-    [[no_unique_address]] If<kHasBits, TileBits<In>, Nothing<3>> heads;
+    If<kHasKeys, KeyTile<If<kHasKeys, Key, u32>>, If<kHasWeights, Weights, Bitmaps>> side;
   };
 
   LOOKBACK_DEVICE bool bulk() const { return aligned; }
@@ -111,21 +109,31 @@ struct Fold {
   LOOKBACK_DEVICE void Load(Slot& slot, u64 tile, Copy copy) const {
     const u32 count = S::RowsIn(tile, args.rows);
     if constexpr (Op::kReadsRows) copy(slot.row, args.input, tile * S::kTileRows, count);
-    if constexpr (Slot::kHasKeys) slot.keys.Load(source.keys, tile, args.rows, copy);
+    if constexpr (Slot::kHasKeys) slot.side.Load(source.keys, tile, args.rows, copy);
     if constexpr (Slot::kHasWeights) {
-      if (args.weights) copy(slot.weights.row, args.weights, tile * S::kTileRows, count);
+      if (args.weights) copy(slot.side.row, args.weights, tile * S::kTileRows, count);
     }
     if constexpr (Slot::kHasBits) {
       if (args.reverse) return;
-      slot.validity.Load(args.validity, tile, args.rows, copy);
-      slot.heads.Load(args.heads, tile, args.rows, copy);
+      slot.side.validity.Load(args.validity, tile, args.rows, copy);
+      slot.side.heads.Load(args.heads, tile, args.rows, copy);
     }
   }
 
   template <class Slot>
   LOOKBACK_DEVICE Agg Reduce(Slot& slot, Part part) const {
-    if constexpr (Slot::kHasKeys) slot.keys.Prepare(part);
-    const LaneScan scan = ScanLanes(slot, Place<In>(part, args.rows));
+    const Place<In> place(part, args.rows);
+    if (place.PartIsBeyond()) return Agg::Of(args.op.Identity(), 0, false);
+    if constexpr (Slot::kHasKeys) slot.side.Prepare(part);
+    if constexpr (Op::kHasNeutral) {
+      if (place.PartLeft() < S::kPartRows) {  // padded, the last part can be bare too
+        for (int i = place.PartLeft() + Lane(); i < S::kPartRows; i += 32) {
+          slot.row[place.part_first + i] = args.op.Neutral();
+        }
+        __syncwarp();
+      }
+    }
+    const LaneScan scan = ScanLanes(slot, place);
     return Agg::Of(scan.value, WarpSum(scan.heads), scan.any);
   }
 
@@ -154,8 +162,9 @@ struct Fold {
   template <class Slot>
   LOOKBACK_DEVICE LaneScan ScanLanes(Slot& slot, const Place<In>& place) const {
     LaneScan scan{args.op.Identity(), false, false, 0, true, {0, LowBits(S::kGroupRows)}};
+    // A bare part is known to be unbroken without a look at any bit.
     const bool bare = !KeySource::kPresent && !args.validity && !args.heads &&
-                      place.PartLeft() >= S::kPartRows && !(first_is_head && place.PartIsFirst());
+                      place.PartLeft() >= (Op::kHasNeutral ? 1 : S::kPartRows) && !(first_is_head && place.PartIsFirst());
 #pragma unroll 1
     for (int g = 0; g < S::kGroups; ++g) {
       const auto rows = Group<In>::Read(slot.row + place.InTile(g));
@@ -254,7 +263,7 @@ struct Fold {
   LOOKBACK_DEVICE Group<In> WeightsOf(const Slot& slot, const Place<In>& place, int group) const {
     Group<In> weights{};
     if constexpr (Slot::kHasWeights) {
-      weights = Group<In>::Read(slot.weights.row + place.InTile(group));
+      weights = Group<In>::Read(slot.side.row + place.InTile(group));
     } else if constexpr (Op::kWeighted) {
       const u32 present = args.weights ? place.Present(group) : 0;
 #pragma unroll
@@ -276,8 +285,8 @@ struct Fold {
     Marks marks{0, ~0U};
     if (Slot::kHasBits && !args.reverse) {
       if constexpr (Slot::kHasBits) {
-        if (args.validity) marks.valid = slot.validity.Read(place.InTile(group));
-        if (args.heads) marks.heads = slot.heads.Read(place.InTile(group));
+        if (args.validity) marks.valid = slot.side.validity.Read(place.InTile(group));
+        if (args.heads) marks.heads = slot.side.heads.Read(place.InTile(group));
       }
     } else {
       if (args.validity) marks.valid = GlobalBits(args.validity, row, args.rows);
@@ -286,8 +295,8 @@ struct Fold {
     }
     if constexpr (Slot::kHasKeys) {
 
-      const auto keys = Group<Key>::Read(slot.keys.rows() + place.InTile());
-      marks.heads = slot.keys.Changes(place.part_first, keys, source.equal);
+      const auto keys = Group<Key>::Read(slot.side.rows() + place.InTile());
+      marks.heads = slot.side.Changes(place.part_first, keys, source.equal);
     } else if constexpr (KeySource::kPresent) {
       marks.heads = GlobalChanges(row, __popc(present));
     }

@@ -129,11 +129,11 @@ struct ReduceByKey : Fold<Op, KeySource> {
                                  int rank, int count) const {
     if constexpr (Slot::kHasKeys) {
       if (count <= kFewRows) {
-        PickRows(to + rank, slot.keys.rows() + place.InTile(), scan.first.heads);
+        PickRows(to + rank, slot.side.rows() + place.InTile(), scan.first.heads);
         return;
       }
-      const auto keys = Group<Key>::Read(slot.keys.rows() + place.InTile());
-      Key* const stage = slot.keys.rows() + place.part_first;
+      const auto keys = Group<Key>::Read(slot.side.rows() + place.InTile());
+      Key* const stage = slot.side.rows() + place.part_first;
       __syncwarp();
       PackGroup(stage + rank, keys, scan.first.heads);
       __syncwarp();
