@@ -10,29 +10,29 @@ namespace lookback::device {
 // Up to this many rows of a part, it is faster to move them one by one than in batches.
 inline constexpr int kFewRows = 96;
 
-// Stores to[i] = read(i) for i in [0, count), so that each store of the warp starts a line.
+// Stores to[i] = read(i) for i = first, first + 32, ... in [0, count), all reads first.
+template <int kBatch, class T, class Read>
+LOOKBACK_DEVICE void StoreBatch(T* to, int first, u32 count, Read read) {
+  T rows[kBatch];
+#pragma unroll
+  for (int j = 0; j < kBatch; ++j) {
+    if (static_cast<u32>(first + 32 * j) < count) rows[j] = read(first + 32 * j);
+  }
+#pragma unroll
+  for (int j = 0; j < kBatch; ++j) {
+    if (static_cast<u32>(first + 32 * j) < count) to[first + 32 * j] = rows[j];
+  }
+}
+
+// Stores to[i] = read(i) for i in [0, count). Where they are many, each store of the warp starts a
+// line.
 template <class T, class Read>
 LOOKBACK_DEVICE void StoreLines(T* to, int count, Read read) {
-  constexpr int kInFlight = 7;
-  int i = Lane() - static_cast<int>(reinterpret_cast<u64>(to) / sizeof(T) % 32);
-  if (i >= 0 && i < count) to[i] = read(i);
-  if (count <= kFewRows) {
+  constexpr int kBatch = 8;
+  if (count <= kFewRows) return StoreBatch<kFewRows / 32>(to, Lane(), count, read);
+  const int lead = reinterpret_cast<u64>(to) / sizeof(T) % 32;
 #pragma unroll 1
-    for (i += 32; i < count; i += 32) to[i] = read(i);
-    return;
-  }
-#pragma unroll 1
-  for (i += 32; i < count; i += 32 * kInFlight) {
-    T rows[kInFlight];
-#pragma unroll
-    for (int j = 0; j < kInFlight; ++j) {
-      if (i + 32 * j < count) rows[j] = read(i + 32 * j);
-    }
-#pragma unroll
-    for (int j = 0; j < kInFlight; ++j) {
-      if (i + 32 * j < count) to[i + 32 * j] = rows[j];
-    }
-  }
+  for (int i = -lead; i < count; i += 32 * kBatch) StoreBatch<kBatch>(to, i + Lane(), count, read);
 }
 
 // Copies staged rows to any position. `staged` is 4-byte aligned.
@@ -90,8 +90,25 @@ LOOKBACK_DEVICE T* PackGroup(T* to, const Group<T>& rows, u32 flags) {
 // Copies the flagged rows one after another, and returns where the next would go.
 template <class T>
 LOOKBACK_DEVICE T* PickRows(T* to, const T* rows, u32 flags) {
-  for (; flags != 0; flags &= flags - 1) *to++ = rows[__ffs(flags) - 1];
-  return to;
+  constexpr int kBatch = 3;
+  T* const end = to + __popc(flags);
+#pragma unroll 1
+  for (to = end; flags != 0; to -= kBatch) {  // from the top, where a bit is cheaper to find
+    T picked[kBatch];
+    bool found[kBatch];
+#pragma unroll
+    for (int j = 0; j < kBatch; ++j) {
+      const int i = 31 - __clz(flags);
+      found[j] = flags != 0;
+      if (found[j]) picked[j] = rows[i];
+      flags &= ~(1U << (i & 31));
+    }
+#pragma unroll
+    for (int j = 0; j < kBatch; ++j) {
+      if (found[j]) to[-1 - j] = picked[j];
+    }
+  }
+  return end;
 }
 
 // The sum of `count` over the lanes below this one.

@@ -83,13 +83,16 @@ struct Fold {
   }
 
   // The tile. Beside its rows a slot holds a second column if there is one and it fits, or else
-  // the bitmaps. What is not in the slot is read from global memory.
+  // the bitmaps and the reducers' notes, which finishers would otherwise work out again. What is not in the slot is read from global memory.
 
   struct Weights {
     In row[S::kTileRows];
   };
   struct Bitmaps {
     TileBits<In> validity, heads;
+    Acc value[kTileThreads];
+    u32 any[kParts];
+    bool unbroken[kParts];
   };
   template <bool kRoomy>
   struct alignas(kLineBytes) Slot {
@@ -134,6 +137,11 @@ struct Fold {
       }
     }
     const LaneScan scan = ScanLanes(slot, place);
+    if constexpr (Slot::kHasBits) {
+      const u32 any = __ballot_sync(kAllLanes, scan.any);
+      slot.side.value[kLanes * part.index + Lane()] = scan.value;
+      if (Lane() == 0) slot.side.any[part.index] = any, slot.side.unbroken[part.index] = scan.unbroken;
+    }
     return Agg::Of(scan.value, WarpSum(scan.heads), scan.any);
   }
 
@@ -204,6 +212,26 @@ struct Fold {
     return scan;
   }
 
+  // What ScanLanes gave the part's reducer.
+  template <class Slot>
+  LOOKBACK_DEVICE LaneScan Recall(Slot& slot, Part part, const Place<In>& place) const {
+    if constexpr (Slot::kHasBits) {
+      LaneScan scan{slot.side.value[kLanes * part.index + Lane()],
+                    (slot.side.any[part.index] >> Lane() & 1) != 0,
+                    false, 0, slot.side.unbroken[part.index], {0, LowBits(S::kGroupRows)}};
+      if (scan.unbroken) return scan;
+#pragma unroll 1
+      for (int g = S::kGroups - 1; g >= 0; --g) {
+        scan.first = MarksOf(slot, place, g);
+        scan.heads += __popc(scan.first.heads);
+      }
+      scan.headed = __ballot_sync(kAllLanes, scan.heads != 0) << (31 - Lane()) != 0;
+      return scan;
+    } else {
+      return ScanLanes(slot, place);
+    }
+  }
+
   // Also notes the checkpoint, if it starts this part.
   LOOKBACK_DEVICE Edges EdgesOf(const Place<In>& place, const LaneScan& scan, const Agg& before,
                                 const Agg& after) const {
@@ -248,7 +276,7 @@ struct Fold {
     return state;
   }
 
-  // For a walk after ScanLanes. It reads nothing that the warp overwrites meanwhile.
+  // For a walk after Recall. It reads nothing that the warp overwrites meanwhile.
   template <class Slot>
   LOOKBACK_DEVICE Marks MarksAgain(Slot& slot, const Place<In>& place, const LaneScan& scan,
                                    int group) const {

@@ -40,7 +40,7 @@ struct ReduceByKey : Fold<Op, KeySource> {
     }
     if (count == 0 && !place.PartIsLast() && !this->HoldsCheckpoint(place)) return;
 
-    const auto scan = this->ScanLanes(slot, place);
+    const auto scan = this->Recall(slot, part, place);
     const auto edges = this->EdgesOf(place, scan, before, after);
     const int rank = CountBelow(scan.heads);
     auto rows = LaneRows<In>::Read(slot.row + place.InTile());
