@@ -28,6 +28,11 @@ else()
   message(STATUS "Building for the CPU alone: there is no nvcc, or LOOKBACK_CUDA is off")
 endif()
 
+find_package(Threads REQUIRED)
+include(cmake/Protos.cmake)
+add_subdirectory(server)
+add_subdirectory(client/cpp)
+
 if(LOOKBACK_TESTS)
   enable_testing()
   add_subdirectory(tests)

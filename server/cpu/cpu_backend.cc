@@ -1,0 +1,68 @@
+#include "server/cpu/cpu_backend.h"
+
+#include <absl/strings/str_cat.h>
+#include <sys/mman.h>
+#include <tbb/info.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+
+#include "server/cpu/operations.h"
+#include "server/status.h"
+
+namespace lookback {
+namespace {
+
+class CpuExecutor final : public Executor {
+ public:
+  absl::Status Upload(void* to, std::string_view from) override {
+    from.copy(static_cast<char*>(to), from.size());
+    return absl::OkStatus();
+  }
+
+  absl::Status Run(const Job& job) override {
+    std::visit([](const auto& typed) { cpu::Run(typed); }, job);
+    return absl::OkStatus();
+  }
+
+  absl::Status Download(const void* from, u64 bytes, std::string& to) override {
+    to.append(static_cast<const char*>(from), bytes);
+    return absl::OkStatus();
+  }
+
+  absl::Status Wait() override { return absl::OkStatus(); }
+};
+
+// The machine's memory, or a container's share of it.
+u64 MemoryLimit() {
+  u64 limit = static_cast<u64>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  for (const char* path : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    if (u64 bytes = 0; std::ifstream(path) >> bytes) limit = std::min(limit, bytes);
+  }
+  return limit;
+}
+
+}  // namespace
+
+absl::StatusOr<Backend> CreateCpuBackend(std::optional<u64> pool_bytes) {
+  const u64 bytes = pool_bytes.value_or(MemoryLimit() / 4);
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) {
+    return Exhausted("cannot map a pool of %s: %s; lower --pool-size", FormatBytes(bytes),
+                     std::strerror(errno));
+  }
+  madvise(memory, bytes, MADV_HUGEPAGE);
+  const int threads = tbb::info::default_concurrency();
+  Backend backend{.id = "cpu",
+                  .name = absl::StrCat("CPU, ", threads, " threads"),
+                  .memory = {static_cast<u8*>(memory), [bytes](u8* at) { munmap(at, bytes); }},
+                  .memory_bytes = bytes};
+  backend.executors.resize(std::max(threads, 4));
+  for (auto& executor : backend.executors) executor = std::make_unique<CpuExecutor>();
+  return backend;
+}
+
+}  // namespace lookback

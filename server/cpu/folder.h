@@ -1,0 +1,223 @@
+// Scan and reduce-by-key with a given operator, in the order of kernels/association.h.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "kernels/association.h"
+#include "kernels/fold_args.h"
+#include "server/cpu/bitmap.h"
+
+namespace lookback::cpu {
+
+// kScan chooses between a scan and a reduction.
+template <class Op, bool kScan>
+class Folder {
+ public:
+  using Acc = typename Op::Acc;
+  using Out = typename Op::Out;
+  using Agg = Stretch<Acc>;
+
+  explicit Folder(const FoldArgs<Op>& args) : args_(args) { args_.seed = args.Fresh(); }
+
+  static constexpr u64 kTileRows = kTileBytes / sizeof(typename Op::In);
+
+  // An operator whose order is free treats a tile as one lane.
+  static constexpr int kPartLanes = Op::kOrderFree ? 1 : kLanes;
+  static constexpr int kTileParts = Op::kOrderFree ? 1 : kParts;
+
+  struct Tile {
+    std::array<std::array<Agg, kPartLanes>, kTileParts> lanes;
+    std::array<Agg, kTileParts> parts;
+    Agg prefix;
+  };
+
+  void Up(u64 index, Tile& tile) const {
+    u64 row = index * kTileRows;
+    for (int part = 0; part < kTileParts; ++part) {
+      for (Agg& lane : tile.lanes[part]) {
+        lane = ReduceLane(row);
+        row += kLaneRows;
+      }
+      ScanByDoubling(tile.lanes[part]);
+      tile.parts[part] = tile.lanes[part].back();
+    }
+    ScanByDoubling(tile.parts);
+  }
+
+  // Takes the tile's prefix and gives the next one's.
+  Agg Link(const Agg& prefix, Tile& tile) const {
+    tile.prefix = prefix;
+    return Join(args_.op, prefix, tile.parts.back());
+  }
+
+  void Down(u64 index, const Tile& tile) const {
+    u64 row = index * kTileRows;
+    if (args_.summary != nullptr && row == args_.checkpoint_row) {
+      args_.NoteCheckpoint(tile.prefix, (MarksAt(row).heads & 1) != 0);
+    }
+    Agg enter = tile.prefix;
+    for (int part = 0; part < kTileParts; ++part) {
+      const Agg before = enter;
+      for (int lane = 0; lane < kPartLanes && (row < args_.rows || row == 0); ++lane) {
+        const Agg exit = lane == kPartLanes - 1 ? Join(args_.op, tile.prefix, tile.parts[part])
+                                                : Join(args_.op, before, tile.lanes[part][lane]);
+        WalkLane(row, enter, exit);
+        enter = exit;
+        row += kLaneRows;
+      }
+    }
+  }
+
+ private:
+  static constexpr u64 kLaneRows = kTileRows / kTileParts / kPartLanes;
+  static constexpr int kGroupRows = std::min<u64>(kLaneRows, 28);
+
+  // Of a group of rows.
+  struct Marks {
+    u32 heads;
+    u32 valid;
+    int count;
+
+    bool unbroken() const { return heads == 0 && valid == LowBits(kGroupRows); }
+  };
+
+  template <size_t kSize>
+  void ScanByDoubling(std::array<Agg, kSize>& aggs) const {
+    for (size_t distance = 1; distance < kSize; distance *= 2) {
+      for (size_t i = kSize - 1; i >= distance; --i) aggs[i] = Join(args_.op, aggs[i - distance], aggs[i]);
+    }
+  }
+
+  bool reverse() const { return kScan && args_.reverse; }
+  u64 Stored(u64 row) const { return reverse() ? args_.rows - 1 - row : row; }
+  i64 step() const { return reverse() ? -1 : 1; }
+
+  u32 BitsAt(const u32* bitmap, u64 row, u64 end) const {
+    const u32 bits = ReadBits(bitmap, args_.rows, static_cast<i64>(reverse() ? end - row - 32 : row));
+    return reverse() ? ReverseBits(bits) : bits;
+  }
+
+  Marks MarksAt(u64 row) const {
+    const int count = static_cast<int>(std::min<u64>(args_.rows - row, kGroupRows));
+    // Backwards, a segment starts on the row that is stored before a head.
+    u32 heads = args_.heads ? BitsAt(args_.heads, row, args_.rows + 1) : 0;
+    if (row == 0) heads = (heads & ~1U) | (kScan && !args_.has_carry ? 1 : 0);
+    const u32 valid = args_.validity ? BitsAt(args_.validity, row, args_.rows) : ~0U;
+    return {heads & LowBits(count), valid & LowBits(count), count};
+  }
+
+  // `args` is the caller's own copy, which the compiler knows that no output can overwrite.
+  static Acc Add(const FoldArgs<Op>& args, const Acc& state, u64 at) {
+    using In = typename Op::In;
+    const In row = Op::kReadsRows ? args.input[at] : In{};
+    if constexpr (Op::kWeighted) {
+      return args.op.Combine(state, args.op.Lift(row, args.weights ? args.weights[at] : In{}));
+    } else {
+      return args.op.Combine(state, args.op.Lift(row));
+    }
+  }
+
+  Agg ReduceLane(u64 first) const {
+    Acc value = args_.op.Identity();
+    u64 heads = 0;
+    bool any = false;
+    for (u64 row = first; row < std::min(first + kLaneRows, args_.rows); row += kGroupRows) {
+      const Marks marks = MarksAt(row);
+      if (marks.unbroken() && !reverse()) {
+        for (int i = 0; i < kGroupRows; ++i) value = Add(args_, value, row + i);
+        any = true;
+        continue;
+      }
+      u32 counted = marks.valid;
+      if (marks.heads != 0) {
+        counted &= ~0U << (31 - std::countl_zero(marks.heads));
+        heads += std::popcount(marks.heads);
+        value = args_.seed;
+        any = args_.seeded;
+      }
+      ForEachSetBit(counted, [&](int i) { value = Add(args_, value, Stored(row + i)); });
+      any = any || counted != 0;
+    }
+    return Agg::Of(value, heads, any);
+  }
+
+  void WalkLane(u64 first, const Agg& enter, const Agg& exit) const {
+    const u64 end = std::min(first + kLaneRows, args_.rows);
+    const bool is_full = end == first + kLaneRows;
+    const bool is_last = end == args_.rows;
+    if (!kScan && !is_last && enter.heads() == exit.heads()) return;
+    Carry<Acc> state{enter.value, enter.any()};
+    u64 position = enter.heads();
+    for (u64 row = first; row < end; row += kGroupRows) {
+      if constexpr (kScan) {
+        ScanGroup(row, state, is_full && row + kGroupRows == end ? &exit.value : nullptr);
+      } else {
+        ReduceGroup(row, state, position);
+      }
+    }
+    if (!is_last) return;
+    if (is_full) state.value = exit.value;
+    if (!kScan) Emit(state, args_.rows - 1, position);
+    if (kScan && args_.summary != nullptr) args_.NoteTotal(state.value, state.any);
+  }
+
+  // With `exit`, the group's last row ends a lane and takes that state.
+  void ScanGroup(u64 row, Carry<Acc>& carry, const Acc* exit) const {
+    const FoldArgs<Op> args = args_;
+    const Marks marks = MarksAt(row);
+    const u32 any_before = AnyBefore(marks.heads, marks.valid, args.seeded, carry.any);
+    const u32 filled = args.Filled(marks.heads, any_before);
+    const u32 present = LowBits(marks.count);
+    const u64 first = Stored(row);
+    const i64 stride = step();
+    Acc state = carry.value;
+    if (marks.unbroken() && !args.exclusive) {
+      for (int i = 0; i < kGroupRows; ++i) {
+        state = Add(args, state, first + i * stride);
+        args.output[first + i * stride] = args.op.Lower(state);
+      }
+    } else {
+      for (int i = 0; i < marks.count; ++i) {
+        if (marks.heads >> i & 1) state = args.seed;
+        const Acc earlier = state;
+        if (marks.valid >> i & 1) state = Add(args, state, first + i * stride);
+        args.output[first + i * stride] = args.op.Lower(args.exclusive ? earlier : state);
+      }
+    }
+    if (exit != nullptr && !args.exclusive) {
+      args.output[first + (kGroupRows - 1) * stride] = args.op.Lower(*exit);
+    }
+    ForEachSetBit(args.Zeroed(marks.valid, filled) & present,
+                  [&](int i) { args.output[first + i * stride] = 0; });
+    if (args.output_validity != nullptr) {
+      ForEachSetBit(~filled & present, [&](int i) { ClearBit(args.output_validity, first + i * stride); });
+    }
+    carry = {state, (any_before >> kGroupRows & 1) != 0};
+  }
+
+  void ReduceGroup(u64 row, Carry<Acc>& carry, u64& position) const {
+    const Marks marks = MarksAt(row);
+    const u32 any_before = AnyBefore(marks.heads, marks.valid, args_.seeded, carry.any);
+    Acc state = carry.value;
+    for (int i = 0; i < marks.count; ++i) {
+      if (marks.heads >> i & 1) {
+        Emit({state, (any_before >> i & 1) != 0}, row + i - 1, position);
+        state = args_.seed;
+      }
+      if (marks.valid >> i & 1) state = Add(args_, state, row + i);
+    }
+    carry = {state, (any_before >> kGroupRows & 1) != 0};
+  }
+
+  void Emit(const Carry<Acc>& state, u64 last_row, u64& position) const {
+    if (args_.offsets != nullptr) position = args_.SegmentOf(last_row, position);
+    args_.output[position] = state.any ? args_.op.Lower(state.value) : Out{};
+    if (!state.any && args_.output_validity != nullptr) ClearBit(args_.output_validity, position);
+    ++position;
+  }
+
+  FoldArgs<Op> args_;
+};
+
+}  // namespace lookback::cpu

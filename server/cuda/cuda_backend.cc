@@ -1,0 +1,117 @@
+#include "server/cuda/cuda_backend.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <cstdlib>
+#include <utility>
+
+#include "kernels/cuda_try.h"
+#include "kernels/launchers.h"
+#include "server/cuda/handles.h"
+#include "server/cuda/staging_ring.h"
+#include "server/status.h"
+
+namespace lookback {
+namespace {
+
+constexpr int kExecutors = 8;
+
+class CudaExecutor final : public Executor {
+ public:
+  CudaExecutor(int device, std::shared_ptr<std::atomic<bool>> lost)
+      : device_(device), lost_(std::move(lost)) {}
+
+  cudaError_t Init(bool force_plain) {
+    constexpr u64 kBytes = gpu::Workspace::kDefaultBytes;
+    workspace_.force_plain = force_plain;
+    LOOKBACK_CUDA_TRY(CreateInto(stream_, cudaStreamCreateWithFlags, cudaStreamNonBlocking));
+    LOOKBACK_CUDA_TRY(CreateInto(workspace_memory_, cudaMalloc, kBytes));
+    LOOKBACK_CUDA_TRY(workspace_.Init(workspace_memory_.get(), kBytes, stream_.get()));
+    return ring_.Init(stream_.get());
+  }
+
+  absl::Status Upload(void* to, std::string_view from) override {
+    return OnDevice([&] { return ring_.Upload(to, from); });
+  }
+
+  absl::Status Run(const Job& job) override {
+    const auto launch = [&](const auto& typed) { return gpu::Run(typed, workspace_, stream_.get()); };
+    return OnDevice([&] { return std::visit(launch, job); });
+  }
+
+  absl::Status Download(const void* from, u64 bytes, std::string& to) override {
+    return OnDevice([&] { return ring_.Download(from, bytes, to); });
+  }
+
+  absl::Status Wait() override {
+    return OnDevice([&] { return cudaStreamSynchronize(stream_.get()); });
+  }
+
+ private:
+  // The current device belongs to the calling thread, and callers come from many.
+  template <class F>
+  absl::Status OnDevice(F call) {
+    cudaError_t error = cudaSetDevice(device_);
+    if (error == cudaSuccess) error = call();
+    if (error == cudaSuccess) return absl::OkStatus();
+    // An error that has poisoned the context comes back from every later call.
+    cudaGetLastError();
+    if (cudaStreamSynchronize(stream_.get()) == cudaSuccess) {
+      return absl::InternalError(absl::StrCat("CUDA failed: ", cudaGetErrorString(error)));
+    }
+    *lost_ = true;
+    return absl::UnavailableError(absl::StrCat("the device is lost: ", cudaGetErrorString(error)));
+  }
+
+  int device_;
+  std::shared_ptr<std::atomic<bool>> lost_;
+  CudaStream stream_;
+  DeviceMemory workspace_memory_;
+  gpu::Workspace workspace_;
+  StagingRing ring_;
+};
+
+cudaError_t Open(int device, cudaDeviceProp& properties) {
+  LOOKBACK_CUDA_TRY(cudaSetDevice(device));
+  LOOKBACK_CUDA_TRY(cudaGetDeviceProperties(&properties, device));
+  return gpu::CheckDevice();
+}
+
+cudaError_t Allocate(const CudaOptions& options, Backend& backend) {
+  for (int i = 0; i < kExecutors; ++i) {
+    auto executor = std::make_unique<CudaExecutor>(options.device, backend.lost);
+    LOOKBACK_CUDA_TRY(executor->Init(options.force_plain));
+    backend.executors.push_back(std::move(executor));
+  }
+  size_t free = 0;
+  size_t total = 0;
+  LOOKBACK_CUDA_TRY(cudaMemGetInfo(&free, &total));
+  backend.memory_bytes = options.pool_bytes.value_or(free / 5 * 4);
+  DeviceMemory memory;
+  LOOKBACK_CUDA_TRY(CreateInto(memory, cudaMalloc, backend.memory_bytes));
+  backend.memory = std::static_pointer_cast<u8>(std::shared_ptr<void>(std::move(memory)));
+  return cudaSuccess;
+}
+
+}  // namespace
+
+absl::StatusOr<Backend> CreateCudaBackend(const CudaOptions& options) {
+  // Loading a kernel on its first use would stall that request, and may stall the others too.
+  setenv("CUDA_MODULE_LOADING", "EAGER", /*replace=*/0);
+  Backend backend{.id = absl::StrCat("cuda:", options.device)};
+  if (int version = 0; cudaDriverGetVersion(&version) == cudaSuccess && version == 0) {
+    return absl::NotFoundError("no NVIDIA driver is installed");
+  }
+  cudaDeviceProp properties{};
+  if (const cudaError_t error = Open(options.device, properties)) {
+    return absl::NotFoundError(absl::StrCat("cannot use ", backend.id, ": ", cudaGetErrorString(error)));
+  }
+  backend.name = properties.name;
+  if (const cudaError_t error = Allocate(options, backend)) {
+    return Exhausted("cannot allocate a pool of %s on %s: %s; lower --pool-size",
+                     FormatBytes(backend.memory_bytes), backend.id, cudaGetErrorString(error));
+  }
+  return backend;
+}
+
+}  // namespace lookback

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <optional>
+
+#include "server/backend.h"
+
+namespace lookback {
+
+struct CudaOptions {
+  int device = 0;
+  std::optional<u64> pool_bytes;  // by default, 80% of the free memory
+  bool force_plain = false;       // see gpu::Workspace
+};
+
+// Allocates all that the back end will ever use. Fails with NOT_FOUND if there is no such GPU, or
+// none that this build can use.
+absl::StatusOr<Backend> CreateCudaBackend(const CudaOptions& options);
+
+}  // namespace lookback

@@ -1,0 +1,68 @@
+// An operation that has been checked against its first table, with what it carries between chunks.
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/backend.h"
+#include "server/engine/column.h"
+#include "server/engine/cost.h"
+#include "server/engine/frame.h"
+#include "server/engine/scalar.h"
+#include "server/status.h"
+
+namespace lookback {
+
+// The answer to one chunk.
+struct Result {
+  Table columns;
+  Scalar total;   // of a scan
+  u64 count = 0;  // of a compaction
+  u64 rows_done = 0;  // the stream's input rows whose results are complete with this one
+  Cost cost;
+};
+
+// Rows that are still on the device.
+struct Pending {
+  OutputView view;
+  u64 first = 0;
+  u64 rows = 0;
+};
+
+class Operation {
+ public:
+  virtual ~Operation() = default;
+
+  // The result's columns, without rows.
+  virtual Table Outputs() const = 0;
+  // How many rows a table brings. Fails if they do not suit the operation.
+  virtual absl::StatusOr<u64> Check(const Table& table) = 0;
+  // A stream replays its rows from the last multiple of this on; with 0, none.
+  virtual u64 ReplayRows() const { return 0; }
+
+  // For each chunk: Lay, any number of times, and then Collect once the last job has been started.
+  virtual Job Lay(Frame& frame) const = 0;
+  // Gives the rows of each of result.columns, and moves the carry on.
+  virtual absl::StatusOr<std::vector<Pending>> Collect(const Chunk& chunk, const Job& job,
+                                                       Executor& executor, Result& result) = 0;
+
+  // In a stream, sees each result in order before it is sent, perhaps while Collect runs for a
+  // later chunk. Remainder gives what it held back.
+  virtual void Amend(Result& /*result*/) {}
+  virtual std::optional<Table> Remainder() { return std::nullopt; }
+};
+
+// Reads `count` values from the back end's memory, once earlier work is done.
+template <class T>
+absl::StatusOr<std::vector<T>> Fetch(Executor& executor, const T* from, u64 count = 1) {
+  std::string bytes;
+  LOOKBACK_TRY(executor.Download(from, count * sizeof(T), bytes));
+  std::vector<T> values(count);
+  bytes.copy(reinterpret_cast<char*>(values.data()), bytes.size());
+  return values;
+}
+
+}  // namespace lookback

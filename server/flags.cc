@@ -1,0 +1,98 @@
+#include "server/flags.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+#include <absl/time/time.h>
+
+#include <CLI/CLI.hpp>
+#include <regex>
+
+#include "server/status.h"
+
+namespace lookback {
+namespace {
+
+CLI::Validator SizeBetween(u64 least, u64 most) {
+  const auto check = [=](std::string& text) -> std::string {
+    const std::string given = text;
+    if (text.starts_with('-') || !CLI::AsSizeValue(/*kb_is_1000=*/true)(text).empty()) {
+      return "'" + given + "' is not a size such as 512MiB";
+    }
+    if (const u64 bytes = std::stoull(text); bytes >= least && bytes <= most) return "";
+    return given + " is not between " + FormatBytes(least) + " and " + FormatBytes(most);
+  };
+  return {check, ""};
+}
+
+CLI::Validator Matches(const char* pattern, const std::string& expected) {
+  const auto check = [=](const std::string& text) -> std::string {
+    return std::regex_match(text, std::regex(pattern)) ? "" : "'" + text + "' is not " + expected;
+  };
+  return {check, ""};
+}
+
+CLI::Option* AddTime(CLI::App& app, const std::string& name, std::chrono::nanoseconds& time,
+                     const std::string& help) {
+  const auto set = [&time, name](const std::string& text) {
+    absl::Duration parsed;
+    if (!absl::ParseDuration(text, &parsed) || parsed < absl::ZeroDuration() || parsed > absl::Hours(24 * 365)) {
+      throw CLI::ValidationError(name, "'" + text + "' is not a time such as 30s, of up to a year");
+    }
+    time = absl::ToChronoNanoseconds(parsed);
+  };
+  return app.add_option_function<std::string>(name, set, help)
+      ->type_name("TIME")
+      ->default_str(absl::FormatDuration(absl::FromChrono(time)));
+}
+
+}  // namespace
+
+std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
+  constexpr u64 kKiB = 1024, kMiB = kKiB << 10, kGiB = kMiB << 10, kTiB = kGiB << 10;
+  Flags flags;
+  CLI::App app("Serves scan, reduce-by-key and compaction over gRPC.", "lookbackd");
+  const auto add_size = [&](const char* name, auto& bytes, const char* help, u64 least, u64 most) {
+    return app.add_option(name, bytes, help)->transform(SizeBetween(least, most))->type_name("SIZE");
+  };
+  app.add_option("--device", flags.device, "auto (the first GPU, else the CPU), cpu, cuda or cuda:N")
+      ->check(Matches(R"(auto|cpu|cuda(:\d{1,3})?)", "auto, cpu, cuda or cuda:N"))
+      ->capture_default_str();
+  app.add_option("--listen", flags.server.listen, "The gRPC address: HOST:PORT or unix:PATH")
+      ->check(Matches(R"(unix:.+|.+:\d{1,5})", "HOST:PORT or unix:PATH"))
+      ->capture_default_str();
+  app.add_option("--metrics-listen", flags.metrics_listen, "The address of /metrics, /healthz and /readyz")
+      ->check(Matches(R"([^,]+:\d{1,5})", "HOST:PORT"))
+      ->capture_default_str();
+  add_size("--pool-size", flags.pool_bytes,
+           "By default 80% of the GPU's free memory, or a quarter of the host's", kMiB, 64 * kTiB);
+  add_size("--max-message-size", flags.server.max_message_bytes, "The largest request or response",
+           64 * kKiB, kGiB)
+      ->default_str("64MiB");
+  add_size("--host-memory", flags.server.host_memory_bytes,
+           "Admits one call at a time for each --max-message-size of this", kMiB, 64 * kTiB)
+      ->default_str("2GiB");
+  app.add_option("--max-queue", flags.server.max_queue, "How many more calls may wait")
+      ->check(CLI::Range(0, 1000000))
+      ->capture_default_str();
+  AddTime(app, "--stream-idle-timeout", flags.server.idle_timeout, "Ends a call that neither sends nor reads");
+  AddTime(app, "--drain-timeout", flags.drain_timeout, "How long running calls get after SIGTERM");
+  for (CLI::Option* option : app.get_options()) {
+    if (option == app.get_help_ptr()) continue;
+    option->envname("LOOKBACK_" + absl::StrReplaceAll(absl::AsciiStrToUpper(option->get_single_name()), {{"-", "_"}}));
+  }
+  app.set_version_flag("--version", LOOKBACK_VERSION);
+  try {
+    app.parse(argc, argv);
+    if (flags.server.host_memory_bytes < flags.server.max_message_bytes) {
+      throw CLI::ValidationError("--host-memory", "must be at least --max-message-size");
+    }
+    if (flags.server.idle_timeout.count() == 0) {
+      throw CLI::ValidationError("--stream-idle-timeout", "must be more than 0");
+    }
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  return flags;
+}
+
+}  // namespace lookback

@@ -1,0 +1,93 @@
+#include "server/metrics/metrics.h"
+
+#include <prometheus/text_serializer.h>
+
+#include <utility>
+
+namespace lookback {
+namespace {
+
+// From a kernel's microseconds to a long stream's minutes.
+prometheus::Histogram::BucketBoundaries SecondBuckets() {
+  return {1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300};
+}
+
+double Seconds(Clock::duration time) { return std::chrono::duration<double>(time).count(); }
+
+template <class Builder>
+auto& Add(prometheus::Registry& registry, Builder builder, const char* name, const char* help) {
+  return builder.Name(name).Help(help).Register(registry);
+}
+
+}  // namespace
+
+Metrics::Metrics(const std::string& device, std::function<Levels()> levels)
+    : levels_(std::move(levels)),
+      requests_(Add(registry_, prometheus::BuildCounter(), "lookback_requests_total", "Calls that have ended.")),
+      rows_(Add(registry_, prometheus::BuildCounter(), "lookback_rows_total", "Input rows answered.")),
+      durations_(Add(registry_, prometheus::BuildHistogram(), "lookback_request_duration_seconds",
+                     "From a call's arrival to its end.")) {
+  auto& stages = Add(registry_, prometheus::BuildHistogram(), "lookback_stage_duration_seconds",
+                     "The time of one chunk in one stage.");
+  queue_ = &stages.Add({{"stage", "queue"}}, SecondBuckets());
+  upload_ = &stages.Add({{"stage", "upload"}}, SecondBuckets());
+  compute_ = &stages.Add({{"stage", "compute"}}, SecondBuckets());
+  download_ = &stages.Add({{"stage", "download"}}, SecondBuckets());
+
+  auto& transfers = Add(registry_, prometheus::BuildCounter(), "lookback_transfer_bytes_total",
+                        "Bytes copied into and out of the pool.");
+  uploaded_ = &transfers.Add({{"direction", "upload"}});
+  downloaded_ = &transfers.Add({{"direction", "download"}});
+
+  const auto gauge = [&](const char* name, const char* help) -> auto& {
+    return Add(registry_, prometheus::BuildGauge(), name, help);
+  };
+  in_flight_ = &gauge("lookback_requests_in_flight", "Calls that are running or waiting.").Add({});
+  queue_length_ = &gauge("lookback_queue_length", "Calls that wait for admission or for the device.").Add({});
+  auto& pool = gauge("lookback_pool_bytes", "The device pool.");
+  pool_used_ = &pool.Add({{"device", device}, {"state", "used"}});
+  pool_free_ = &pool.Add({{"device", device}, {"state", "free"}});
+  gauge("lookback_build_info", "Always 1.").Add({{"version", LOOKBACK_VERSION}, {"device", device}}).Set(1);
+}
+
+std::string Metrics::Scrape() {
+  const Levels levels = levels_();
+  queue_length_->Set(static_cast<double>(levels.queue_length));
+  pool_used_->Set(static_cast<double>(levels.pool_used_bytes));
+  pool_free_->Set(static_cast<double>(levels.pool_free_bytes));
+  return prometheus::TextSerializer().Serialize(registry_.Collect());
+}
+
+Metrics::Method::Method(Metrics& all, const std::string& name)
+    : all_(all),
+      name_(name),
+      succeeded_(all.requests_.Add({{"method", name}, {"code", "OK"}})),
+      rows_(all.rows_.Add({{"method", name}})),
+      duration_(all.durations_.Add({{"method", name}}, SecondBuckets())) {}
+
+Clock::time_point Metrics::Method::Begin() {
+  all_.in_flight_->Increment();
+  return Clock::now();
+}
+
+void Metrics::Method::Record(const Cost& cost, u64 rows) {
+  rows_.Increment(static_cast<double>(rows));
+  if (cost.compute == Clock::duration::zero()) return;  // a stream's last run, which was held back
+  all_.queue_->Observe(Seconds(cost.queue));
+  all_.upload_->Observe(Seconds(cost.upload));
+  all_.compute_->Observe(Seconds(cost.compute));
+  all_.download_->Observe(Seconds(cost.download));
+  all_.uploaded_->Increment(static_cast<double>(cost.uploaded_bytes));
+  all_.downloaded_->Increment(static_cast<double>(cost.downloaded_bytes));
+}
+
+void Metrics::Method::End(Clock::time_point start, absl::StatusCode code) {
+  duration_.Observe(Seconds(Clock::now() - start));
+  (code == absl::StatusCode::kOk
+       ? succeeded_
+       : all_.requests_.Add({{"method", name_}, {"code", absl::StatusCodeToString(code)}}))
+      .Increment();
+  all_.in_flight_->Decrement();
+}
+
+}  // namespace lookback

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <absl/status/status.h>
+#include <prometheus/counter.h>
+#include <prometheus/family.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+
+#include <deque>
+#include <functional>
+#include <string>
+
+#include "server/engine/cost.h"
+
+namespace lookback {
+
+// The server's Prometheus metrics. No label takes a client's text. Thread-safe once all methods
+// have been added.
+class Metrics {
+ public:
+  // What is read at each scrape.
+  struct Levels {
+    u64 queue_length;
+    u64 pool_used_bytes;
+    u64 pool_free_bytes;
+  };
+
+  class Method {
+   public:
+    Method(Metrics& all, const std::string& name);
+
+    Clock::time_point Begin();
+    void Record(const Cost& cost, u64 rows);
+    void End(Clock::time_point start, absl::StatusCode code);
+
+   private:
+    Metrics& all_;
+    std::string name_;
+    prometheus::Counter& succeeded_;
+    prometheus::Counter& rows_;
+    prometheus::Histogram& duration_;
+  };
+
+  Metrics(const std::string& device, std::function<Levels()> levels);
+
+  Method& AddMethod(const std::string& name) { return methods_.emplace_back(*this, name); }
+
+  // In Prometheus' text format.
+  std::string Scrape();
+
+ private:
+  std::function<Levels()> levels_;
+  prometheus::Registry registry_;
+  prometheus::Family<prometheus::Counter>& requests_;
+  prometheus::Family<prometheus::Counter>& rows_;
+  prometheus::Family<prometheus::Histogram>& durations_;
+  prometheus::Histogram *queue_, *upload_, *compute_, *download_;
+  prometheus::Counter *uploaded_, *downloaded_;
+  prometheus::Gauge *in_flight_, *queue_length_, *pool_used_, *pool_free_;
+  std::deque<Method> methods_;
+};
+
+}  // namespace lookback

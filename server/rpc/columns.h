@@ -1,0 +1,37 @@
+// Between the wire's columns and scalars, and the engine's.
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <google/protobuf/message.h>
+
+#include <optional>
+#include <string>
+
+#include "lookback/v1/column.pb.h"
+#include "server/engine/column.h"
+#include "server/engine/scalar.h"
+
+namespace lookback {
+
+struct Decoded {
+  Table table;
+  bool prefers_lists = false;  // the message has a list and no `data`
+};
+
+// Moves every column out of a request, which is left with its options alone. `shape`, if given, is
+// the first table of the stream that the request continues.
+absl::StatusOr<Decoded> TakeColumns(google::protobuf::Message& request, const Table* shape);
+
+// Moves each column into the field of `response` that it names.
+void PutColumns(Table table, bool lists, google::protobuf::Message& response);
+
+// The most rows of these columns that are sure to fit a response of `bytes`; at least one.
+u64 RowsThatFit(const Table& columns, bool lists, u64 bytes);
+
+// Nothing if the type is unspecified.
+absl::StatusOr<std::optional<Type>> DecodeType(int type, const std::string& field);
+
+Scalar Decode(const v1::Scalar& scalar);
+v1::Scalar Encode(const Scalar& scalar);
+
+}  // namespace lookback

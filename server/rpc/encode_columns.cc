@@ -1,0 +1,59 @@
+#include <algorithm>
+#include <utility>
+
+#include "server/rpc/columns.h"
+
+namespace lookback {
+namespace {
+
+void EncodeLists(const Column& column, v1::Column& wire) {
+  for (u64 row = 0; row < column.rows; ++row) {
+    if (column.IsNull(row)) wire.add_nulls(row);
+    const Scalar value = FromBits(column.BitsAt(row), column.type);
+    if (const auto* number = std::get_if<i64>(&value)) wire.add_ints(*number);
+    if (const auto* number = std::get_if<u64>(&value)) wire.add_uints(*number);
+    if (const auto* number = std::get_if<double>(&value)) wire.add_floats(*number);
+    if (const auto* truth = std::get_if<bool>(&value)) wire.add_bools(*truth);
+  }
+}
+
+}  // namespace
+
+void PutColumns(Table table, bool lists, google::protobuf::Message& response) {
+  const auto& reflection = *response.GetReflection();
+  for (Column& column : table) {
+    const auto* field = response.GetDescriptor()->FindFieldByName(column.field);
+    auto& wire = static_cast<v1::Column&>(field->is_repeated() ? *reflection.AddMessage(&response, field)
+                                                               : *reflection.MutableMessage(&response, field));
+    wire.set_type(static_cast<v1::DataType>(column.type));
+    wire.set_length(column.rows);
+    if (lists) {
+      EncodeLists(column, wire);
+    } else {
+      wire.set_data(std::move(column.data));
+      wire.set_validity(std::move(column.validity));
+    }
+  }
+}
+
+u64 RowsThatFit(const Table& columns, bool lists, u64 bytes) {
+  constexpr u64 kMessageOverhead = 256;  // the stats, and a total or a count
+  constexpr u64 kColumnOverhead = 32;    // tags, lengths and the type
+  constexpr u64 kListRowBytes = 12;      // a null float and its position; any varint is shorter
+  u64 row_bits = 0;
+  for (const Column& column : columns) row_bits += lists ? 8 * kListRowBytes : 8 * Width(column.type) + 1;
+  if (row_bits == 0) return ~u64{0};
+  const u64 overhead = kMessageOverhead + kColumnOverhead * columns.size();
+  return std::max<u64>(8 * (bytes - std::min(bytes, overhead)) / row_bits, 1);
+}
+
+v1::Scalar Encode(const Scalar& scalar) {
+  v1::Scalar wire;
+  if (const auto* number = std::get_if<i64>(&scalar)) wire.set_int_value(*number);
+  if (const auto* number = std::get_if<u64>(&scalar)) wire.set_uint_value(*number);
+  if (const auto* number = std::get_if<double>(&scalar)) wire.set_float_value(*number);
+  if (const auto* truth = std::get_if<bool>(&scalar)) wire.set_bool_value(*truth);
+  return wire;
+}
+
+}  // namespace lookback

@@ -1,0 +1,144 @@
+#include "server/rpc/server.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/grpcpp.h>
+
+
+#include <grpcpp/resource_quota.h>
+
+#include <algorithm>
+#include <deque>
+#include <random>
+#include <utility>
+
+#include "lookback/v1/service.grpc.pb.h"
+#include "server/engine/admission.h"
+#include "server/rpc/handlers.h"
+#include "server/status.h"
+
+namespace lookback {
+namespace {
+
+const google::protobuf::ServiceDescriptor& Contract() {
+  return *v1::GetServerInfoRequest::descriptor()->file()->FindServiceByName("LookbackService");
+}
+
+std::string RandomId() {
+  std::random_device random;
+  return absl::StrFormat("%08x%08x", random(), random());
+}
+
+// Every method, unary or not, is served as a raw stream. Generated unary handlers run only after
+// gRPC has buffered and parsed the request, which is too late to refuse it.
+class RawServer final : public Server, private grpc::Service {
+ public:
+  RawServer(Options options, Backend backend)
+      : options_(std::move(options)),
+        scheduler_(std::move(backend)),
+        metrics_(scheduler_.backend().id, [this] { return Levels(); }),
+        // A call's size is unknown until it is read, so each is charged for the largest message.
+        admission_(std::max<u64>(options_.host_memory_bytes / options_.max_message_bytes, 1),
+                   options_.max_queue) {
+    for (int i = 0; i < Contract().method_count(); ++i) AddRawMethod(i, std::string(Contract().method(i)->name()));
+  }
+
+  ~RawServer() override { RawServer::Drain({}); }
+
+  absl::Status Start() {
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    grpc::ServerBuilder builder;
+    int port = 0;
+    builder.AddListeningPort(options_.listen, grpc::InsecureServerCredentials(), &port);
+    builder.RegisterService(this);
+    builder.SetMaxReceiveMessageSize(static_cast<int>(options_.max_message_bytes));
+    builder.SetResourceQuota(grpc::ResourceQuota().Resize(options_.host_memory_bytes));
+    // Or a second server would silently share the port.
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
+    // A compressed message could expand far past the size limit.
+    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+    server_ = builder.BuildAndStart();
+    if (server_ == nullptr) {
+      return absl::UnavailableError(absl::StrCat("cannot listen on ", options_.listen,
+                                                 ": it is in use, or is not an address of this host"));
+    }
+    server_->GetHealthCheckService()->SetServingStatus(std::string(Contract().full_name()), true);
+    address_ = options_.listen;
+    if (!absl::StartsWith(address_, "unix:") && absl::EndsWith(address_, ":0")) {
+      address_.replace(address_.size() - 1, 1, std::to_string(port));
+    }
+    return absl::OkStatus();
+  }
+
+  const std::string& address() const override { return address_; }
+  Metrics& metrics() override { return metrics_; }
+
+  void Drain(std::chrono::nanoseconds timeout) override {
+    if (server_ == nullptr) return;
+    server_->GetHealthCheckService()->Shutdown();
+    server_->Shutdown(std::chrono::system_clock::now() + timeout);
+  }
+
+ private:
+  void AddRawMethod(int index, const std::string& name) {
+    using grpc::internal::RpcMethod;
+    const std::string& path = paths_.emplace_back(absl::StrCat("/", Contract().full_name(), "/", name));
+    AddMethod(new grpc::internal::RpcServiceMethod(path.c_str(), RpcMethod::BIDI_STREAMING, nullptr));
+    MarkMethodRawCallback(
+        index, new grpc::internal::CallbackBidiHandler<grpc::ByteBuffer, grpc::ByteBuffer>(
+                   [this, name, handler = FindHandler(name), &metrics = metrics_.AddMethod(name)](
+                       grpc::CallbackServerContext* context) {
+                     return Admit(context, name, handler, metrics);
+                   }));
+  }
+
+  Call* Admit(grpc::CallbackServerContext* context, const std::string& name, Handler handler,
+              Metrics::Method& metrics) {
+    const auto end = [&metrics, start = metrics.Begin()](Call& call, const absl::Status& status) {
+      metrics.End(start, status.code());
+      call.End(status);
+    };
+    auto* call = new Call(context, options_.idle_timeout, [this, end](Call& cancelled) {
+      if (admission_.Withdraw(&cancelled)) end(cancelled, absl::CancelledError());
+    });
+    const auto serve = [this, call, handler, end, &metrics] {
+      absl::Status status = handler({*call, scheduler_, metrics, options_.max_message_bytes, id_});
+      // The last response's memory counts against this call until it has left.
+      status.Update(call->Flush());
+      end(*call, status);
+    };
+    const absl::Status admitted =
+        handler == nullptr ? absl::UnimplementedError(name + " is not built into this server")
+                           : admission_.Submit(call, serve);
+    if (!admitted.ok()) end(*call, admitted);
+    return call;
+  }
+
+  Metrics::Levels Levels() const {
+    const u64 used = scheduler_.used_bytes();
+    return {admission_.waiting() + scheduler_.waiting(), used, scheduler_.pool_bytes() - used};
+  }
+
+  const Options options_;
+  const std::string id_ = RandomId();
+  Scheduler scheduler_;
+  Metrics metrics_;
+  Admission admission_;
+  std::deque<std::string> paths_;  // gRPC keeps pointers to these
+  std::string address_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Create(const Options& options, Backend backend) {
+  auto server = std::make_unique<RawServer>(options, std::move(backend));
+  LOOKBACK_TRY(server->Start());
+  return server;
+}
+
+}  // namespace lookback
