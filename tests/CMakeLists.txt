@@ -1,3 +1,29 @@
+find_package(GTest REQUIRED)
+find_package(TBB REQUIRED)
+include(GoogleTest)
+
+# lookback_add_tests(<program> <source>... LINK <library>...)
+function(lookback_add_tests program)
+  cmake_parse_arguments(arg "" "" LINK ${ARGN})
+  add_executable(${program} ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(${program} ${arg_LINK} GTest::gmock_main)
+  gtest_discover_tests(${program} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
+endfunction()
+
+add_library(lookback_test_support STATIC support/cells.cc support/generator.cc support/model.cc)
+target_link_libraries(lookback_test_support PUBLIC lookback_engine)
+
+add_library(lookback_test_fixture STATIC conformance/fixture.cc)
+target_link_libraries(lookback_test_fixture PUBLIC lookback_test_support lookback_cpu lookback_cuda GTest::gtest)
+
+lookback_add_tests(lookback-unit-tests unit/floats_test.cc unit/pool_test.cc unit/scheduling_test.cc
+                   LINK lookback_test_support lookback_cpu)
+lookback_add_tests(lookback-conformance-tests
+                   conformance/float_bits_test.cc conformance/property_test.cc conformance/values_test.cc
+                   LINK lookback_test_fixture)
+lookback_add_tests(lookback-client-tests e2e/cpp_client_test.cc
+                   LINK lookback::client lookback_cpu lookback_rpc)
+
 if(TARGET lookback::kernels)
   find_package(benchmark REQUIRED)
   add_executable(lookback-kernel-bench bench/check.cu bench/compact_cases.cu bench/fold_cases.cu

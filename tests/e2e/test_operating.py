@@ -1,0 +1,143 @@
+"""What an operator sees: flags, admission, timeouts, metrics, health and shutdown."""
+
+import itertools
+import os
+import subprocess
+import time
+import urllib.error
+
+import pytest
+
+from messages import Conversation, ones, refusal
+from servers import LOOKBACKD, LOOPBACK, Server
+
+ONE_AT_A_TIME = ("--host-memory", "64MiB", "--max-queue", "1")
+
+
+def failure(*flags, env=None):
+    done = subprocess.run(
+        [LOOKBACKD, *flags], capture_output=True, text=True, timeout=60, env=env, check=False
+    )
+    assert done.returncode > 0
+    return done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flag", "value"),
+    [
+        ("--device", "gpu"),
+        ("--pool-size", "lots"),
+        ("--pool-size", "-1"),
+        ("--max-message-size", "4GiB"),
+        ("--host-memory", "1MiB"),
+        ("--drain-timeout", "30"),
+        ("--max-queue", "-1"),
+    ],
+)
+def test_a_bad_flag_is_named(flag, value):
+    assert flag in failure(*LOOPBACK, f"{flag}={value}")
+
+
+def test_a_bad_environment_variable_is_named():
+    assert "--pool-size" in failure(*LOOPBACK, env={**os.environ, "LOOKBACK_POOL_SIZE": "lots"})
+
+
+def test_without_a_gpu_auto_says_why_and_cuda_fails():
+    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    with Server(env=hidden) as server:
+        assert server.device == "cpu"
+        reason = server.log.split("using the CPU: ")[1].splitlines()[0]
+    assert reason in failure(*LOOPBACK, "--device", "cuda", env={**os.environ, **hidden})
+
+
+def test_a_second_server_does_not_share_a_port(server):
+    cpu = ("--device", "cpu")
+    assert "in use" in failure(*cpu, "--listen", server.address, *LOOPBACK[2:])
+    assert "in use" in failure(*cpu, "--metrics-listen", server.http_address, *LOOPBACK[:2])
+
+
+def test_metrics_count_a_call(server):
+    moves = [
+        (1, "lookback_requests_total", {"method": "Scan", "code": "OK"}),
+        (1, "lookback_requests_total", {"method": "Scan", "code": "INVALID_ARGUMENT"}),
+        (2, "lookback_request_duration_seconds_count", {"method": "Scan"}),
+        (1000, "lookback_rows_total", {"method": "Scan"}),
+        (8000, "lookback_transfer_bytes_total", {"direction": "upload"}),
+        (8000, "lookback_transfer_bytes_total", {"direction": "download"}),
+        *(
+            (1, "lookback_stage_duration_seconds_count", {"stage": stage})
+            for stage in ("queue", "upload", "compute", "download")
+        ),
+    ]
+    expected = [server.metric(name, **labels) + step for step, name, labels in moves]
+    server.stub.Scan(ones(1000))
+    refusal(lambda: server.stub.Scan(type(ones(0))()))
+    assert [server.metric(name, **labels) for _, name, labels in moves] == expected
+    assert server.metric("lookback_pool_bytes", device=server.device, state="free") == 256 << 20
+    assert server.metric("lookback_build_info", device=server.device) == 1
+
+
+def test_calls_queue_and_then_are_refused():
+    with Server(*ONE_AT_A_TIME) as server:
+        running = Conversation(server.stub.StreamScan)
+        running.ask(ones(1))
+        assert refusal(lambda: server.stub.Scan(ones(1), timeout=0.2))[0] == "DEADLINE_EXCEEDED"
+        server.await_metric(1, "lookback_requests_in_flight")
+        waiting = server.stub.Scan.future(ones(2))
+        server.await_metric(1, "lookback_queue_length")
+        status, details = refusal(lambda: server.stub.Scan(ones(3)))
+        assert (status, "queue is full" in details) == ("RESOURCE_EXHAUSTED", True)
+        running.close()
+        assert waiting.result().total.int_value == 2
+
+
+def test_idle_streams_are_told_which_way_they_stalled():
+    with Server("--stream-idle-timeout", "1s") as server:
+        silent = Conversation(server.stub.StreamScan)
+        silent.ask(ones(1))
+        assert refusal(lambda: next(silent.responses)) == (
+            "DEADLINE_EXCEEDED",
+            "the client has sent nothing for 1s",
+        )
+        deaf = server.stub.StreamScan(itertools.repeat(ones(100_000), 10_000))
+        server.await_metric(2, "lookback_requests_total", code="DEADLINE_EXCEEDED")
+        assert server.metric("lookback_pool_bytes", state="used") == 0
+        status, details = refusal(lambda: list(deaf))
+        assert (status, "read while you write" in details) == ("DEADLINE_EXCEEDED", True)
+
+
+def test_health_is_served_over_grpc(server):
+    check = server.channel.unary_unary("/grpc.health.v1.Health/Check")
+    serving = b"\x08\x01"
+    assert check(b"") == serving
+    assert check(b"\x0a\x1blookback.v1.LookbackService") == serving
+
+
+def is_ready(server):
+    try:
+        return server.get("/readyz") == "ok\n"
+    except urllib.error.HTTPError as error:
+        return error.code != 503
+
+
+def test_sigterm_lets_running_calls_finish():
+    with Server() as server:
+        stream = Conversation(server.stub.StreamScan)
+        stream.ask(ones(1))
+        assert is_ready(server)
+        server.process.terminate()
+        while is_ready(server):
+            time.sleep(0.01)
+        assert server.get("/healthz") == "ok\n"
+        assert stream.ask(ones(2)).total.int_value == 3
+        stream.close()
+        server.process.wait()
+
+
+def test_sigterm_cancels_calls_at_the_drain_timeout():
+    with Server("--drain-timeout", "100ms") as server:
+        stream = Conversation(server.stub.StreamScan)
+        stream.ask(ones(1))
+        server.process.terminate()
+        assert refusal(lambda: next(stream.responses))[0] in ("UNAVAILABLE", "CANCELLED")
+        server.process.wait()
