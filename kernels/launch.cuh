@@ -20,7 +20,8 @@ cudaError_t PipelineFits(int device, bool* fits) {
   if (known[device] == kUnknown) {
     int room = 0;
     cudaFuncAttributes kernel{};
-    LOOKBACK_CUDA_TRY(cudaDeviceGetAttribute(&room, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
+    LOOKBACK_CUDA_TRY(
+        cudaDeviceGetAttribute(&room, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
     LOOKBACK_CUDA_TRY(cudaFuncGetAttributes(&kernel, device::PipelineKernel<A>));
     const bool suits = room >= device::kPipelineSharedBytes && kernel.ptxVersion >= 90;
     if (suits) {
@@ -44,12 +45,13 @@ cudaError_t Launch(const A& algorithm, Workspace& workspace, cudaStream_t stream
   const u64 tiles = algorithm.tiles();
 
   for (u64 index = 0, first = 0; first < tiles; ++index, first += most) {
-    device::Batch batch{.first_tile = first,
-                        .tiles = static_cast<u32>(std::min(tiles - first, most)),
-                        .ticket = workspace.ticket(),
-                        .cells = workspace.cells(),
-                        .prefix_in = first == 0 ? nullptr : workspace.prefix(index),
-                        .prefix_out = first + most >= tiles ? nullptr : workspace.prefix(index + 1)};
+    device::Batch batch{
+        .first_tile = first,
+        .tiles = static_cast<u32>(std::min(tiles - first, most)),
+        .ticket = workspace.ticket(),
+        .cells = workspace.cells(),
+        .prefix_in = first == 0 ? nullptr : workspace.prefix(index),
+        .prefix_out = first + most >= tiles ? nullptr : workspace.prefix(index + 1)};
     LOOKBACK_CUDA_TRY(workspace.NextEpoch(stream, &batch.epoch));
     if (pipelined) {
       const u32 blocks = std::min<u32>(batch.tiles, workspace.blocks);

@@ -114,7 +114,9 @@ auto WithOther(const Fold& fold, F f) {
     });
   } else {
     if (!IsFloat(type)) {
-      return WithWidth(Width(type), [&]<class T>(T) { return f(Mean<T, false>{{}, FormatOf(type)}); });
+      return WithWidth(Width(type), [&]<class T>(T) {
+        return f(Mean<T, false>{{}, FormatOf(type)});
+      });
     }
     return WithFloatWidth(Width(type), [&]<class T>(T) { return f(Mean<T, true>{{}, {}, brain}); });
   }

@@ -35,7 +35,8 @@ CLI::Option* AddTime(CLI::App& app, const std::string& name, std::chrono::nanose
                      const std::string& help) {
   const auto set = [&time, name](const std::string& text) {
     absl::Duration parsed;
-    if (!absl::ParseDuration(text, &parsed) || parsed < absl::ZeroDuration() || parsed > absl::Hours(24 * 365)) {
+    if (!absl::ParseDuration(text, &parsed) || parsed < absl::ZeroDuration() ||
+        parsed > absl::Hours(24 * 365)) {
       throw CLI::ValidationError(name, "'" + text + "' is not a time such as 30s, of up to a year");
     }
     time = absl::ToChronoNanoseconds(parsed);
@@ -52,15 +53,19 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   Flags flags;
   CLI::App app("Serves scan, reduce-by-key and compaction over gRPC.", "lookbackd");
   const auto add_size = [&](const char* name, auto& bytes, const char* help, u64 least, u64 most) {
-    return app.add_option(name, bytes, help)->transform(SizeBetween(least, most))->type_name("SIZE");
+    return app.add_option(name, bytes, help)
+        ->transform(SizeBetween(least, most))
+        ->type_name("SIZE");
   };
-  app.add_option("--device", flags.device, "auto (the first GPU, else the CPU), cpu, cuda or cuda:N")
+  app.add_option("--device", flags.device,
+                 "auto (the first GPU, else the CPU), cpu, cuda or cuda:N")
       ->check(Matches(R"(auto|cpu|cuda(:\d{1,3})?)", "auto, cpu, cuda or cuda:N"))
       ->capture_default_str();
   app.add_option("--listen", flags.server.listen, "The gRPC address: HOST:PORT or unix:PATH")
       ->check(Matches(R"(unix:.+|.+:\d{1,5})", "HOST:PORT or unix:PATH"))
       ->capture_default_str();
-  app.add_option("--metrics-listen", flags.metrics_listen, "The address of /metrics, /healthz and /readyz")
+  app.add_option("--metrics-listen", flags.metrics_listen,
+                 "The address of /metrics, /healthz and /readyz")
       ->check(Matches(R"([^,]+:\d{1,5})", "HOST:PORT"))
       ->capture_default_str();
   add_size("--pool-size", flags.pool_bytes,
@@ -74,11 +79,14 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   app.add_option("--max-queue", flags.server.max_queue, "How many more calls may wait")
       ->check(CLI::Range(0, 1000000))
       ->capture_default_str();
-  AddTime(app, "--stream-idle-timeout", flags.server.idle_timeout, "Ends a call that neither sends nor reads");
+  AddTime(app, "--stream-idle-timeout", flags.server.idle_timeout,
+          "Ends a call that neither sends nor reads");
   AddTime(app, "--drain-timeout", flags.drain_timeout, "How long running calls get after SIGTERM");
   for (CLI::Option* option : app.get_options()) {
     if (option == app.get_help_ptr()) continue;
-    option->envname("LOOKBACK_" + absl::StrReplaceAll(absl::AsciiStrToUpper(option->get_single_name()), {{"-", "_"}}));
+    option->envname(
+        "LOOKBACK_" +
+        absl::StrReplaceAll(absl::AsciiStrToUpper(option->get_single_name()), {{"-", "_"}}));
   }
   app.set_version_flag("--version", LOOKBACK_VERSION);
   try {

@@ -36,7 +36,8 @@ absl::Status Serve(const Flags& flags) {
   std::signal(SIGPIPE, SIG_IGN);
 
   LOOKBACK_ASSIGN(Backend backend, CreateBackend(flags));
-  spdlog::info("device {} ({}) with a pool of {}", backend.id, backend.name, FormatBytes(backend.memory_bytes));
+  spdlog::info("device {} ({}) with a pool of {}", backend.id, backend.name,
+               FormatBytes(backend.memory_bytes));
   const auto lost = backend.lost;
   LOOKBACK_ASSIGN(const auto server, Server::Create(flags.server, std::move(backend)));
   std::atomic<bool> draining = false;

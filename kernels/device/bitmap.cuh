@@ -47,7 +47,8 @@ struct alignas(16) TileBits {
   // The bits of the group of rows at `first`, with junk above them.
   LOOKBACK_DEVICE u32 Read(int first) const {
     // Stays inside the group's own words: those of the next part may be being written.
-    return __funnelshift_r(word[first / 32u], word[(first + Shape<T>::kGroupRows - 1) / 32u], first);
+    return __funnelshift_r(word[first / 32u], word[(first + Shape<T>::kGroupRows - 1) / 32u],
+                           first);
   }
 };
 

@@ -12,8 +12,8 @@ namespace lookback::device {
 // Packs a part's flagged rows over its input and writes them from there, to position `before` on.
 // `flags_of(g)` and `valid_of(g)` give a group's bits. `output_validity` comes filled with ones.
 template <class T, class Flags, class Valid>
-LOOKBACK_DEVICE void PackPart(T* stage, Flags flags_of, Valid valid_of,
-                              T* output, u32* output_validity, u64 before, int count) {
+LOOKBACK_DEVICE void PackPart(T* stage, Flags flags_of, Valid valid_of, T* output,
+                              u32* output_validity, u64 before, int count) {
   int mine = 0;
 #pragma unroll 1
   for (int g = 0; g < Shape<T>::kGroups; ++g) mine += __popc(flags_of(g));
@@ -100,7 +100,8 @@ struct Compact : RowCounter {
     } else if (args.input) {
       copy(slot.column.rows(), args.input, tile * S::kTileRows, count);
     }
-    if constexpr (kSelector == Selector::kMask) copy(slot.mask, args.mask, tile * S::kTileRows, count);
+    if constexpr (kSelector == Selector::kMask)
+      copy(slot.mask, args.mask, tile * S::kTileRows, count);
     slot.validity.Load(args.validity, tile, args.rows, copy);
     slot.chosen.Load(args.chosen, tile, args.rows, copy);
   }
@@ -134,13 +135,13 @@ struct Compact : RowCounter {
       if (!args.input) {
         Group<T> positions;
 #pragma unroll
-        for (int i = 0; i < S::kLaneRows; ++i) positions.Set(i, args.first_index + place.InInput() + i);
+        for (int i = 0; i < S::kLaneRows; ++i)
+          positions.Set(i, args.first_index + place.InInput() + i);
         positions.Write(slot.column.rows() + place.InTile());
       }
     }
     PackPart(
-        slot.column.rows() + place.part_first,
-        [&](int g) { return FlagsOf(slot, place, g); },
+        slot.column.rows() + place.part_first, [&](int g) { return FlagsOf(slot, place, g); },
         [&](int g) { return slot.validity.Read(place.InTile(g)); }, args.output,
         args.output_validity, before, after - before);
   }

@@ -60,7 +60,8 @@ LOOKBACK_DEVICE void FlushWhole(void* to, const void* staged) {
   constexpr int kVectors = kLaneBytes / 16;
   uint4 vectors[kVectors];
 #pragma unroll
-  for (int j = 0; j < kVectors; ++j) vectors[j] = static_cast<const uint4*>(staged)[32 * j + Lane()];
+  for (int j = 0; j < kVectors; ++j)
+    vectors[j] = static_cast<const uint4*>(staged)[32 * j + Lane()];
 #pragma unroll
   for (int j = 0; j < kVectors; ++j) __stcs(static_cast<uint4*>(to) + 32 * j + Lane(), vectors[j]);
 }

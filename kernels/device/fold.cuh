@@ -61,7 +61,7 @@ struct Fold {
   // Only the tiles from the last one with a head go into the value.
   template <int kDepth>
   LOOKBACK_DEVICE Agg FoldWindow(const Agg& prefix, Window<Digest, kDepth> window,
- FoldScratch<kDepth>& scratch) const {
+                                 FoldScratch<kDepth>& scratch) const {
     u32 heads = 0;
     int last_head = -1;
     int last_any = -1;
@@ -83,7 +83,8 @@ struct Fold {
   }
 
   // The tile. Beside its rows a slot holds a second column if there is one and it fits, or else
-  // the bitmaps and the reducers' notes, which finishers would otherwise work out again. What is not in the slot is read from global memory.
+  // the bitmaps and the reducers' notes, which finishers would otherwise work out again. What is
+  // not in the slot is read from global memory.
 
   struct Weights {
     In row[S::kTileRows];
@@ -140,7 +141,8 @@ struct Fold {
     if constexpr (Slot::kHasBits) {
       const u32 any = __ballot_sync(kAllLanes, scan.any);
       slot.side.value[kLanes * part.index + Lane()] = scan.value;
-      if (Lane() == 0) slot.side.any[part.index] = any, slot.side.unbroken[part.index] = scan.unbroken;
+      if (Lane() == 0)
+        slot.side.any[part.index] = any, slot.side.unbroken[part.index] = scan.unbroken;
     }
     return Agg::Of(scan.value, WarpSum(scan.heads), scan.any);
   }
@@ -152,12 +154,12 @@ struct Fold {
   };
 
   struct LaneScan {
-    Acc value;       // of the part's rows, up to this lane's last
-    bool any;        // likewise
-    bool headed;     // a head lies in this lane or one below
-    int heads;       // in this lane
-    bool unbroken;   // no row of the part is a head, null or missing
-    Marks first;     // of the lane's first group
+    Acc value;      // of the part's rows, up to this lane's last
+    bool any;       // likewise
+    bool headed;    // a head lies in this lane or one below
+    int heads;      // in this lane
+    bool unbroken;  // no row of the part is a head, null or missing
+    Marks first;    // of the lane's first group
   };
 
   // The states around a lane's rows.
@@ -172,14 +174,16 @@ struct Fold {
     LaneScan scan{args.op.Identity(), false, false, 0, true, {0, LowBits(S::kGroupRows)}};
     // A bare part is known to be unbroken without a look at any bit.
     const bool bare = !KeySource::kPresent && !args.validity && !args.heads &&
-                      place.PartLeft() >= (Op::kHasNeutral ? 1 : S::kPartRows) && !(first_is_head && place.PartIsFirst());
+                      place.PartLeft() >= (Op::kHasNeutral ? 1 : S::kPartRows) &&
+                      !(first_is_head && place.PartIsFirst());
 #pragma unroll 1
     for (int g = 0; g < S::kGroups; ++g) {
       const auto rows = Group<In>::Read(slot.row + place.InTile(g));
       const auto weights = WeightsOf(slot, place, g);
       const Marks marks = bare ? scan.first : MarksOf(slot, place, g);
       if (g == 0) scan.first = marks;
-      if (bare || __all_sync(kAllLanes, marks.heads == 0 && marks.valid == LowBits(S::kGroupRows))) {
+      if (bare ||
+          __all_sync(kAllLanes, marks.heads == 0 && marks.valid == LowBits(S::kGroupRows))) {
         scan.value = AddAll(scan.value, rows, weights);
         scan.any = true;
         continue;
@@ -218,7 +222,10 @@ struct Fold {
     if constexpr (Slot::kHasBits) {
       LaneScan scan{slot.side.value[kLanes * part.index + Lane()],
                     (slot.side.any[part.index] >> Lane() & 1) != 0,
-                    false, 0, slot.side.unbroken[part.index], {0, LowBits(S::kGroupRows)}};
+                    false,
+                    0,
+                    slot.side.unbroken[part.index],
+                    {0, LowBits(S::kGroupRows)}};
       if (scan.unbroken) return scan;
 #pragma unroll 1
       for (int g = S::kGroups - 1; g >= 0; --g) {
@@ -240,7 +247,8 @@ struct Fold {
     if (Lane() == kLanes - 1) exit = after.value;
     const Acc below = ShuffleUp(exit, 1);
     const u32 anys = __ballot_sync(kAllLanes, scan.any || (!scan.headed && before.any()));
-    return {Lane() == 0 ? before.value : below, exit, ((anys << 1 | before.any()) >> Lane() & 1) != 0};
+    return {Lane() == 0 ? before.value : below, exit,
+            ((anys << 1 | before.any()) >> Lane() & 1) != 0};
   }
 
   LOOKBACK_DEVICE bool HoldsCheckpoint(const Place<In>& place) const {
@@ -322,7 +330,6 @@ struct Fold {
       if (args.heads) marks.heads = GlobalBits(args.heads, row, args.rows + 1);
     }
     if constexpr (Slot::kHasKeys) {
-
       const auto keys = Group<Key>::Read(slot.side.rows() + place.InTile());
       marks.heads = slot.side.Changes(place.part_first, keys, source.equal);
     } else if constexpr (KeySource::kPresent) {
@@ -351,7 +358,8 @@ struct Fold {
   }
 
   template <int kDepth>
-  LOOKBACK_DEVICE Acc Extend(Acc value, const Window<Digest, kDepth>& window, FoldScratch<kDepth>& scratch) const {
+  LOOKBACK_DEVICE Acc Extend(Acc value, const Window<Digest, kDepth>& window,
+                             FoldScratch<kDepth>& scratch) const {
     const auto combine = [&](const Acc& a, const Acc& b) { return args.op.Combine(a, b); };
     if constexpr (Op::kOrderFree) {
       Acc mine = args.op.Identity();

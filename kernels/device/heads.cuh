@@ -35,7 +35,8 @@ struct alignas(kLineBytes) KeyTile {
   // By the warp that reduces the part, before it asks for Changes.
   LOOKBACK_DEVICE void Prepare(Part part) {
     if (Lane() != 0) return;
-    before[part.index] = part.index == 0 ? lead[kLead - 1] : key[part.index * Shape<K>::kPartRows - 1];
+    before[part.index] =
+        part.index == 0 ? lead[kLead - 1] : key[part.index * Shape<K>::kPartRows - 1];
   }
 
   // A bit for each of the lane's keys that differs from the one before it.

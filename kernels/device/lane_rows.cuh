@@ -138,7 +138,8 @@ struct LaneRows {
   LOOKBACK_DEVICE static LaneRows Read(const T* from) {
     LaneRows rows;
 #pragma unroll
-    for (int g = 0; g < kGroups; ++g) rows.group[g] = Group<T>::Read(from + g * Shape<T>::kGroupRows);
+    for (int g = 0; g < kGroups; ++g)
+      rows.group[g] = Group<T>::Read(from + g * Shape<T>::kGroupRows);
     return rows;
   }
 

@@ -156,7 +156,8 @@ class Pipeline {
     ForEachTile([&](u32 tile, Slot&, Control& control, u32) {
       while (folded < tile) {
         const int count = min(tile - folded, 32 * kPipelineDepth);
-        prefix = algorithm.FoldWindow(prefix, Gather<A>(cells() + folded, count, batch.epoch), ring.scratch);
+        prefix = algorithm.FoldWindow(prefix, Gather<A>(cells() + folded, count, batch.epoch),
+                                      ring.scratch);
         folded += count;
       }
       if constexpr (A::kInPlace) FenceDevice();
@@ -179,8 +180,9 @@ class Pipeline {
 };
 
 template <class A>
-__global__ __launch_bounds__(kPipelineThreads, 1) void PipelineKernel(
-    const __grid_constant__ A algorithm, const __grid_constant__ Batch batch) {
+__global__ __launch_bounds__(kPipelineThreads,
+                             1) void PipelineKernel(const __grid_constant__ A algorithm,
+                                                    const __grid_constant__ Batch batch) {
 #if __CUDA_ARCH__ >= 900
   extern __shared__ __align__(128) u8 ring[];
   Pipeline<A>{algorithm, batch, *reinterpret_cast<Ring<A>*>(ring)}.Run();

@@ -51,15 +51,17 @@ LOOKBACK_DEVICE typename A::Agg LookBack(const A& algorithm, const Batch& batch,
 }
 
 template <class A>
-__global__ __launch_bounds__(kTileThreads, 3) void PlainKernel(
-    const __grid_constant__ A algorithm, const __grid_constant__ Batch batch) {
+__global__ __launch_bounds__(kTileThreads,
+                             3) void PlainKernel(const __grid_constant__ A algorithm,
+                                                 const __grid_constant__ Batch batch) {
   __shared__ struct {
     typename A::template Slot<false> slot;
     PartSums<A> parts;
     typename A::Agg prefix;
     u32 tile;
   } shared;
-  static_assert(sizeof(shared) + sizeof(typename A::template FoldScratch<kPlainDepth>) <= kPlainSharedBytes);
+  static_assert(sizeof(shared) + sizeof(typename A::template FoldScratch<kPlainDepth>) <=
+                kPlainSharedBytes);
 
   if (threadIdx.x == 0) shared.tile = atomicInc(batch.ticket, batch.tiles - 1);
   __syncthreads();

@@ -56,7 +56,8 @@ struct ReduceByKey : Fold<Op, KeySource> {
         Acc* staged = stage + (rank - done);
         rows.Consume([&](int g, const Group<In>& group) {
           staged = WalkGroup(group, this->WeightsOf(slot, place, g),
-                             Pinned(this->MarksAgain(slot, place, scan, g)), place.InInput(g), cursor, staged);
+                             Pinned(this->MarksAgain(slot, place, scan, g)), place.InInput(g),
+                             cursor, staged);
         });
         waiting = false;
       }
@@ -70,7 +71,8 @@ struct ReduceByKey : Fold<Op, KeySource> {
     } while (!kOneRound && done < count);
 
     if constexpr (KeySource::kPresent) {
-      if (source.output) WriteKeys(slot, place, scan, source.output + before.heads() + 1, rank, count);
+      if (source.output)
+        WriteKeys(slot, place, scan, source.output + before.heads() + 1, rank, count);
     }
     if (place.PartIsLast() && place.LaneIsLast()) {
       if (place.LaneIsFull()) cursor.state.value = edges.exit;
@@ -141,7 +143,8 @@ struct ReduceByKey : Fold<Op, KeySource> {
     } else {
       to += rank;
       for (int g = 0; g < S::kGroups; ++g) {
-        to = PickRows(to, source.keys + place.InInput(g), this->MarksAgain(slot, place, scan, g).heads);
+        to = PickRows(to, source.keys + place.InInput(g),
+                      this->MarksAgain(slot, place, scan, g).heads);
       }
     }
   }

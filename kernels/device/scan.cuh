@@ -55,7 +55,8 @@ struct Scan : Fold<Op, KeySource> {
           rows.Consume(walk_group);
         } else {  // each output lands on its own input
 #pragma unroll 1
-          for (int g = 0; g < S::kGroups; ++g) walk_group(g, Group<In>::Read(slot.row + place.InTile(g)));
+          for (int g = 0; g < S::kGroups; ++g)
+            walk_group(g, Group<In>::Read(slot.row + place.InTile(g)));
         }
       }
       __syncwarp();

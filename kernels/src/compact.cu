@@ -22,8 +22,12 @@ struct Compaction {
 
   template <class T>
   device::CompactArgs<T> ArgsFor(const Move& move) const {
-    return {static_cast<const T*>(move.from.data), rows, static_cast<T*>(move.to.data), count,
-            move.from.validity, move.from.validity ? move.to.validity : nullptr};
+    return {static_cast<const T*>(move.from.data),
+            rows,
+            static_cast<T*>(move.to.data),
+            count,
+            move.from.validity,
+            move.from.validity ? move.to.validity : nullptr};
   }
 
   // `marked`: the bitmap already holds the other conditions. `followed`: more columns will read it.

@@ -34,7 +34,9 @@ struct Passes {
 struct FollowsTail {
   static constexpr bool kLooksBack = true;
   LOOKBACK_DEVICE bool Bit(u8 previous, u8) const { return previous != 0; }
-  LOOKBACK_DEVICE u32 Amend(u32 bits, u32 previous_valid, u32) const { return bits & previous_valid; }
+  LOOKBACK_DEVICE u32 Amend(u32 bits, u32 previous_valid, u32) const {
+    return bits & previous_valid;
+  }
 };
 
 template <bool kBitwise>
@@ -179,8 +181,8 @@ cudaError_t FillEmptySegments(const Segments& segments, const OutputView& output
                               cudaStream_t stream) {
   const u64 count = segments.offset_count - 1;
   WithWidth(width, [&]<class T>(T) {
-    FillEmpty<<<Blocks(count), kThreads, 0, stream>>>(segments.offsets, count,
-                                                      static_cast<T*>(output.data), output.validity);
+    FillEmpty<<<Blocks(count), kThreads, 0, stream>>>(
+        segments.offsets, count, static_cast<T*>(output.data), output.validity);
   });
   return cudaGetLastError();
 }

@@ -38,7 +38,8 @@ class CpuExecutor final : public Executor {
 // The machine's memory, or a container's share of it.
 u64 MemoryLimit() {
   u64 limit = static_cast<u64>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  for (const char* path : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+  for (const char* path :
+       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
     if (u64 bytes = 0; std::ifstream(path) >> bytes) limit = std::min(limit, bytes);
   }
   return limit;

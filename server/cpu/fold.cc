@@ -70,14 +70,15 @@ void Run(const ReduceJob& job) {
   MarkHeads(segments, job.rows, job.bitmap);
   if (!job.key_outputs.empty()) {
     const Selection heads(job.bitmap, job.rows);
-    for (size_t i = 0; i < segments.keys.size(); ++i) heads.Apply({segments.keys[i], job.key_outputs[i]});
+    for (size_t i = 0; i < segments.keys.size(); ++i)
+      heads.Apply({segments.keys[i], job.key_outputs[i]});
     *job.runs = heads.count();
   }
   for (const Fold& fold : job.folds) {
     *job.runs = 1 + RunFold<false>(job, fold, [&](auto& args) {
-      if (segments.has_empty) args.offsets = segments.offsets;
-      args.offset_count = segments.offset_count;
-    });
+                  if (segments.has_empty) args.offsets = segments.offsets;
+                  args.offset_count = segments.offset_count;
+                });
   }
 }
 

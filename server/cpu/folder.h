@@ -85,7 +85,8 @@ class Folder {
   template <size_t kSize>
   void ScanByDoubling(std::array<Agg, kSize>& aggs) const {
     for (size_t distance = 1; distance < kSize; distance *= 2) {
-      for (size_t i = kSize - 1; i >= distance; --i) aggs[i] = Join(args_.op, aggs[i - distance], aggs[i]);
+      for (size_t i = kSize - 1; i >= distance; --i)
+        aggs[i] = Join(args_.op, aggs[i - distance], aggs[i]);
     }
   }
 
@@ -94,7 +95,8 @@ class Folder {
   i64 step() const { return reverse() ? -1 : 1; }
 
   u32 BitsAt(const u32* bitmap, u64 row, u64 end) const {
-    const u32 bits = ReadBits(bitmap, args_.rows, static_cast<i64>(reverse() ? end - row - 32 : row));
+    const u32 bits =
+        ReadBits(bitmap, args_.rows, static_cast<i64>(reverse() ? end - row - 32 : row));
     return reverse() ? ReverseBits(bits) : bits;
   }
 
@@ -191,7 +193,8 @@ class Folder {
     ForEachSetBit(args.Zeroed(marks.valid, filled) & present,
                   [&](int i) { args.output[first + i * stride] = 0; });
     if (args.output_validity != nullptr) {
-      ForEachSetBit(~filled & present, [&](int i) { ClearBit(args.output_validity, first + i * stride); });
+      ForEachSetBit(~filled & present,
+                    [&](int i) { ClearBit(args.output_validity, first + i * stride); });
     }
     carry = {state, (any_before >> kGroupRows & 1) != 0};
   }

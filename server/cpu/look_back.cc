@@ -37,12 +37,13 @@ void LookBack::Run(u64 tiles) const {
   };
   using tbb::filter_mode;
   // Blocks leave in order, so that a block's slots are free when a later one takes them.
-  tbb::parallel_pipeline(BlocksInFlight(),
-                         tbb::make_filter<void, u64>(filter_mode::serial_in_order, take) &
-                             tbb::make_filter<u64, u64>(filter_mode::parallel, on_block(up)) &
-                             tbb::make_filter<u64, u64>(filter_mode::serial_in_order, on_block(link)) &
-                             tbb::make_filter<u64, u64>(filter_mode::parallel, on_block(down)) &
-                             tbb::make_filter<u64, void>(filter_mode::serial_in_order, [](u64) {}));
+  tbb::parallel_pipeline(
+      BlocksInFlight(),
+      tbb::make_filter<void, u64>(filter_mode::serial_in_order, take) &
+          tbb::make_filter<u64, u64>(filter_mode::parallel, on_block(up)) &
+          tbb::make_filter<u64, u64>(filter_mode::serial_in_order, on_block(link)) &
+          tbb::make_filter<u64, u64>(filter_mode::parallel, on_block(down)) &
+          tbb::make_filter<u64, void>(filter_mode::serial_in_order, [](u64) {}));
 }
 
 }  // namespace lookback::cpu

@@ -23,7 +23,8 @@ void FindInside(const Condition& condition, u64 first, u64 end, BlockBits& bits)
     const u64 whole = (end - first) / 32;
     VectorInside(condition.test, sizeof(T), rows + first, whole, bits.data());
     if (end % 32 == 0) return;
-    bits[whole] = WordOf(end / 32 * 32, end, [&](u64 row) { return condition.test.Inside(rows[row]); });
+    bits[whole] =
+        WordOf(end / 32 * 32, end, [&](u64 row) { return condition.test.Inside(rows[row]); });
   });
 }
 
@@ -74,7 +75,8 @@ void MarkPassing(std::span<const Condition> conditions, u64 rows, u32* bitmap) {
       const u32* validity = condition.column.validity;
       for (u64 word = first / 32; word < CeilDiv(end, 32); ++word) {
         const u32 inside = bits[word - first / 32];
-        bitmap[word] &= (condition.test.outside ? ~inside : inside) & (validity ? validity[word] : ~0U);
+        bitmap[word] &=
+            (condition.test.outside ? ~inside : inside) & (validity ? validity[word] : ~0U);
       }
     }
   });
@@ -96,7 +98,8 @@ void MarkHeads(const Segments& segments, u64 rows, u32* bitmap) {
     }
   } else if (const u64 length = segments.length; length != 0) {
     const u64 into = segments.first_row % length;
-    for (u64 row = into == 0 ? 0 : length - into; row < rows; row += std::min(length, rows)) mark(row);
+    for (u64 row = into == 0 ? 0 : length - into; row < rows; row += std::min(length, rows))
+      mark(row);
   } else if (segments.offsets != nullptr) {
     for (u64 i = 0; segments.offsets[i] < rows; ++i) mark(segments.offsets[i]);
   } else if (!segments.keys.empty()) {

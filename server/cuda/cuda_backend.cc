@@ -35,7 +35,9 @@ class CudaExecutor final : public Executor {
   }
 
   absl::Status Run(const Job& job) override {
-    const auto launch = [&](const auto& typed) { return gpu::Run(typed, workspace_, stream_.get()); };
+    const auto launch = [&](const auto& typed) {
+      return gpu::Run(typed, workspace_, stream_.get());
+    };
     return OnDevice([&] { return std::visit(launch, job); });
   }
 
@@ -104,7 +106,8 @@ absl::StatusOr<Backend> CreateCudaBackend(const CudaOptions& options) {
   }
   cudaDeviceProp properties{};
   if (const cudaError_t error = Open(options.device, properties)) {
-    return absl::NotFoundError(absl::StrCat("cannot use ", backend.id, ": ", cudaGetErrorString(error)));
+    return absl::NotFoundError(
+        absl::StrCat("cannot use ", backend.id, ": ", cudaGetErrorString(error)));
   }
   backend.name = properties.name;
   if (const cudaError_t error = Allocate(options, backend)) {

@@ -23,7 +23,9 @@ class StagingRing {
   static constexpr u64 kSlots = 8;
   static constexpr u64 kSlotBytes = 512 << 10;
 
-  char* Slot(u64 turn) const { return static_cast<char*>(memory_.get()) + turn % kSlots * kSlotBytes; }
+  char* Slot(u64 turn) const {
+    return static_cast<char*>(memory_.get()) + turn % kSlots * kSlotBytes;
+  }
   cudaEvent_t Copied(u64 turn) const { return copied_[turn % kSlots].get(); }
 
   cudaStream_t stream_ = nullptr;

@@ -20,7 +20,8 @@ absl::StatusOr<u64> CommonRows(const Table& table, std::string_view apart) {
     if (column.field == apart) continue;
     if (first == nullptr) first = &column;
     if (column.rows != first->rows) {
-      return Invalid("%s has %d rows but %s has %d", column.Name(), column.rows, first->Name(), first->rows);
+      return Invalid("%s has %d rows but %s has %d", column.Name(), column.rows, first->Name(),
+                     first->rows);
     }
   }
   return first == nullptr ? 0 : first->rows;
@@ -38,7 +39,8 @@ absl::Status CheckIsInteger(const Column& column) {
 
 absl::Status CheckHasNoNulls(const Column& column) {
   for (u64 row = 0; !column.validity.empty() && row < column.rows; ++row) {
-    if (column.IsNull(row)) return Invalid("%s[%d] is null, which no row of it may be", column.Name(), row);
+    if (column.IsNull(row))
+      return Invalid("%s[%d] is null, which no row of it may be", column.Name(), row);
   }
   return absl::OkStatus();
 }
@@ -56,7 +58,8 @@ absl::StatusOr<Column> RisingPositions(const Column& column, u64 last) {
                      ToString(FromBits(position, column.type)), last);
     }
     if (position < previous) {
-      return Invalid("%s[%d] is %d, less than the %d before it", column.Name(), row, position, previous);
+      return Invalid("%s[%d] is %d, less than the %d before it", column.Name(), row, position,
+                     previous);
     }
     std::memcpy(&positions.data[row * sizeof(u64)], &position, sizeof(u64));
     previous = position;

@@ -9,7 +9,9 @@ namespace lookback {
 
 static_assert(std::endian::native == std::endian::little, "rows are little-endian on the wire");
 
-std::string Column::Name() const { return index < 0 ? field : absl::StrCat(field, "[", index, "]"); }
+std::string Column::Name() const {
+  return index < 0 ? field : absl::StrCat(field, "[", index, "]");
+}
 
 bool Column::IsNull(u64 row) const {
   return !validity.empty() && (validity[row / 8] >> row % 8 & 1) == 0;
@@ -55,7 +57,9 @@ std::vector<int> Find(const Table& table, std::string_view field) {
 void AppendBits(std::string& to, u64 size, std::string_view from, u64 first, u64 count) {
   if (count == 0 || (to.empty() && from.empty())) return;
   const auto byte = [&](u64 i) -> u32 { return i < from.size() ? static_cast<u8>(from[i]) : 0xff; };
-  const auto eight_from = [&](u64 bit) { return (byte(bit / 8) | byte(bit / 8 + 1) << 8) >> bit % 8; };
+  const auto eight_from = [&](u64 bit) {
+    return (byte(bit / 8) | byte(bit / 8 + 1) << 8) >> bit % 8;
+  };
   to.resize(CeilDiv(size + count, 8), '\xff');
   if (const int used = static_cast<int>(size % 8); used != 0) {
     char& shared = to[size / 8];

@@ -15,7 +15,8 @@ struct Test {
 
 class Compact final : public Operation {
  public:
-  Compact(Mover mover, std::vector<Test> tests) : mover_(std::move(mover)), tests_(std::move(tests)) {}
+  Compact(Mover mover, std::vector<Test> tests)
+      : mover_(std::move(mover)), tests_(std::move(tests)) {}
 
   Table Outputs() const override { return mover_.outputs(); }
   absl::StatusOr<u64> Check(const Table& table) override { return CommonRows(table); }
@@ -24,7 +25,8 @@ class Compact final : public Operation {
     CompactJob job{.first_index = frame.chunk().position, .count = frame.Scratch<u64>(1)};
     mover_.Lay(frame, job);
     job.bitmap = frame.Bitmap(job.rows);
-    for (const Test& test : tests_) job.conditions.push_back({frame.Input(test.column), test.range});
+    for (const Test& test : tests_)
+      job.conditions.push_back({frame.Input(test.column), test.range});
     return job;
   }
 
@@ -54,7 +56,8 @@ absl::StatusOr<std::unique_ptr<Operation>> Plan(const CompactOptions& options, c
   for (size_t i = 0; i < options.predicates.size(); ++i) {
     const auto& [column, comparison, operand] = options.predicates[i];
     if (column >= mover.columns().size()) {
-      return Invalid("predicates[%d].column is %d but columns has %d", i, column, mover.columns().size());
+      return Invalid("predicates[%d].column is %d but columns has %d", i, column,
+                     mover.columns().size());
     }
     if (TakesOperand(comparison) == IsNull(operand)) {
       return Invalid("predicates[%d].operand %s", i,

@@ -50,8 +50,8 @@ absl::StatusOr<Type> ResultType(Operator op, const Column& input, std::optional<
   if (!requested) return types[0];
   if (std::find(types.begin(), types.end(), *requested) != types.end()) return *requested;
   const auto name = [](std::string* out, Type type) { *out += Info(type).name; };
-  return Invalid("%soutput_type is %s, but %s of %s gives %s", prefix, Info(*requested).name, Name(op),
-                 Info(input.type).name, absl::StrJoin(types, " or ", name));
+  return Invalid("%soutput_type is %s, but %s of %s gives %s", prefix, Info(*requested).name,
+                 Name(op), Info(input.type).name, absl::StrJoin(types, " or ", name));
 }
 
 void CarryOn(Fold& fold, const Chunk& chunk, const FoldSummary& summary) {

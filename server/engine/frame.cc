@@ -10,7 +10,8 @@ namespace lookback {
 
 // A null pointer means "absent" in a job, so the first pass counts from another address.
 Frame::Frame(const Chunk& chunk, u8* memory)
-    : chunk_(chunk), base_(memory != nullptr ? reinterpret_cast<uintptr_t>(memory) : Pool::kAlignment) {}
+    : chunk_(chunk),
+      base_(memory != nullptr ? reinterpret_cast<uintptr_t>(memory) : Pool::kAlignment) {}
 
 void* Frame::Allocate(u64 bytes) {
   const u64 offset = bytes_;
@@ -53,7 +54,8 @@ absl::StatusOr<u64> Frame::Upload(Executor& executor) const {
     u64 rows = 0;
     for (const Piece& piece : transfer.pieces) {
       const u64 width = Width(piece.column->type);
-      const auto data = std::string_view(piece.column->data).substr(piece.first * width, piece.rows * width);
+      const auto data =
+          std::string_view(piece.column->data).substr(piece.first * width, piece.rows * width);
       LOOKBACK_TRY(executor.Upload(static_cast<u8*>(transfer.to.data) + rows * width, data));
       AppendBits(validity, rows, piece.column->validity, piece.first, piece.rows);
       rows += piece.rows;

@@ -15,9 +15,9 @@ struct Chunk {
   const Table& replay;  // as many columns as `table`
   const Table& table;
   u64 replayed = 0;
-  u64 first = 0;  // the first of the table's rows to take
-  u64 fresh = 0;  // how many to take
-  u64 position = 0;  // of the chunk's first row in its stream
+  u64 first = 0;       // the first of the table's rows to take
+  u64 fresh = 0;       // how many to take
+  u64 position = 0;    // of the chunk's first row in its stream
   u64 checkpoint = 0;  // the next chunk replays from this row of this one
   bool streaming = false;
 

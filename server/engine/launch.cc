@@ -21,10 +21,12 @@ absl::Status DownloadInto(Column& column, const Pending& pending, Executor& exec
   const auto [view, first, rows] = pending;
   const u64 width = Width(column.type);
   column.rows = rows;
-  LOOKBACK_TRY(executor.Download(static_cast<u8*>(view.data) + first * width, rows * width, column.data));
+  LOOKBACK_TRY(
+      executor.Download(static_cast<u8*>(view.data) + first * width, rows * width, column.data));
   std::string bits;
   if (view.validity != nullptr && rows != 0) {
-    LOOKBACK_TRY(executor.Download(view.validity + first / 32, BitmapBytes(first % 32 + rows), bits));
+    LOOKBACK_TRY(
+        executor.Download(view.validity + first / 32, BitmapBytes(first % 32 + rows), bits));
     AppendBits(column.validity, 0, bits, first % 32, rows);
     column.TidyValidity();
   }
@@ -72,7 +74,8 @@ absl::StatusOr<Launch> Launch::Compute(Scheduler& scheduler, Operation& operatio
 
 u64 Launch::result_bytes() const {
   u64 bytes = 0;
-  for (size_t i = 0; i < pending_.size(); ++i) bytes += pending_[i].rows * Width(result_.columns[i].type);
+  for (size_t i = 0; i < pending_.size(); ++i)
+    bytes += pending_[i].rows * Width(result_.columns[i].type);
   return bytes;
 }
 
@@ -97,8 +100,9 @@ absl::StatusOr<Result> RunWhole(Scheduler& scheduler, Operation& operation, cons
 
 absl::Status CheckResponseSize(u64 bytes, u64 most_bytes) {
   if (bytes <= most_bytes) return absl::OkStatus();
-  return Exhausted("the response needs %s but the limit is %s; use a stream, or raise --max-message-size",
-                   FormatBytes(bytes), FormatBytes(most_bytes));
+  return Exhausted(
+      "the response needs %s but the limit is %s; use a stream, or raise --max-message-size",
+      FormatBytes(bytes), FormatBytes(most_bytes));
 }
 
 }  // namespace lookback

@@ -18,8 +18,8 @@ class Launch {
   static u64 Measure(const Operation& operation, const Chunk& chunk);
 
   // Waits for its turn, uploads and computes. The chunk's tables are free again on return.
-  static absl::StatusOr<Launch> Compute(Scheduler& scheduler, Operation& operation, const Chunk& chunk,
-                                        const std::stop_token& stop);
+  static absl::StatusOr<Launch> Compute(Scheduler& scheduler, Operation& operation,
+                                        const Chunk& chunk, const std::stop_token& stop);
 
   u64 result_bytes() const;
   absl::StatusOr<Result> Download() &&;

@@ -19,8 +19,8 @@ namespace lookback {
 // The answer to one chunk.
 struct Result {
   Table columns;
-  Scalar total;   // of a scan
-  u64 count = 0;  // of a compaction
+  Scalar total;       // of a scan
+  u64 count = 0;      // of a compaction
   u64 rows_done = 0;  // the stream's input rows whose results are complete with this one
   Cost cost;
 };

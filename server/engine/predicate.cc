@@ -52,7 +52,8 @@ RangeTest MakeTest(Type type, Comparison comparison, const Scalar& operand) {
   const Span all = AllNumbers(type);
   if (comparison == Comparison::kNotNull) return RangeTest::Everything();
   if (comparison == Comparison::kNotNan) return Within(all, type);
-  if (comparison == Comparison::kNotEqual) return MakeTest(type, Comparison::kEqual, operand).Negated();
+  if (comparison == Comparison::kNotEqual)
+    return MakeTest(type, Comparison::kEqual, operand).Negated();
   if (std::isnan(ToExact(operand))) return RangeTest::Everything().Negated();
   const Span equal = EqualTo(ToExact(operand), type);
   switch (comparison) {

@@ -28,7 +28,8 @@ class ReduceByKey final : public Operation {
         segmenter_(std::move(segmenter)),
         key_count_(key_count) {
     // The open run's size tells how many rows are still unanswered.
-    if (streaming) aggregates_.push_back({{.op = Operator::kSize, .output_type = Type::kInt64}, -1});
+    if (streaming)
+      aggregates_.push_back({{.op = Operator::kSize, .output_type = Type::kInt64}, -1});
   }
 
   Table Outputs() const override { return outputs_; }
@@ -37,7 +38,8 @@ class ReduceByKey final : public Operation {
   // Each tile size divides the larger ones.
   u64 ReplayRows() const override {
     u64 rows = 0;
-    for (const auto& [fold, input] : aggregates_) rows = std::max(rows, TileRows(fold.op, fold.input.type));
+    for (const auto& [fold, input] : aggregates_)
+      rows = std::max(rows, TileRows(fold.op, fold.input.type));
     return rows;
   }
 
@@ -51,7 +53,8 @@ class ReduceByKey final : public Operation {
       const ColumnView& key = job.segments.keys[i];
       job.key_outputs.push_back(frame.Output(key.type, job.rows, key.validity != nullptr));
     }
-    auto* summary = frame.chunk().streaming ? frame.Scratch<FoldSummary>(aggregates_.size()) : nullptr;
+    auto* summary =
+        frame.chunk().streaming ? frame.Scratch<FoldSummary>(aggregates_.size()) : nullptr;
     for (auto [fold, input] : aggregates_) {
       if (input >= 0) fold.input = frame.Input(input);
       const bool nullable =
@@ -69,15 +72,18 @@ class ReduceByKey final : public Operation {
     LOOKBACK_ASSIGN(const auto counted, Fetch(executor, job.runs));
     const u64 runs = job.segments.offsets != nullptr ? job.most_runs() : counted[0];
     std::vector<Pending> pending;
-    for (const OutputView& key : job.key_outputs) pending.push_back({key, reported_, runs - reported_});
-    for (const Fold& fold : job.folds) pending.push_back({fold.output, reported_, runs - reported_});
+    for (const OutputView& key : job.key_outputs)
+      pending.push_back({key, reported_, runs - reported_});
+    for (const Fold& fold : job.folds)
+      pending.push_back({fold.output, reported_, runs - reported_});
     if (!chunk.streaming) return pending;
 
     result.columns.push_back({.type = Type::kInt64});
     if (runs == 0) return pending;
     pending.back() = {pending.back().view, runs - 1, 1};
     LOOKBACK_ASSIGN(const auto summaries, Fetch(executor, job.folds[0].summary, job.folds.size()));
-    for (size_t i = 0; i < aggregates_.size(); ++i) CarryOn(aggregates_[i].fold, chunk, summaries[i]);
+    for (size_t i = 0; i < aggregates_.size(); ++i)
+      CarryOn(aggregates_[i].fold, chunk, summaries[i]);
     reported_ = runs - 1 - summaries[0].runs_ended;
     return pending;
   }
@@ -116,11 +122,13 @@ class ReduceByKey final : public Operation {
 absl::StatusOr<Aggregate> PlanAggregate(const ReduceOptions::Aggregate& aggregate, size_t index,
                                         const Table& table) {
   const std::string prefix = absl::StrCat("aggregates[", index, "].");
-  if (aggregate.op == Operator::kLinear) return Invalid("%sop is LINEAR, which only Scan has", prefix);
+  if (aggregate.op == Operator::kLinear)
+    return Invalid("%sop is LINEAR, which only Scan has", prefix);
   const std::vector<int> values = Find(table, "values");
   const bool reads = aggregate.op != Operator::kSize;
   if (reads && aggregate.column >= values.size()) {
-    return Invalid("%scolumn is %d but values has %d columns", prefix, aggregate.column, values.size());
+    return Invalid("%scolumn is %d but values has %d columns", prefix, aggregate.column,
+                   values.size());
   }
   const Column none;
   const int input = reads ? values[aggregate.column] : -1;
@@ -135,7 +143,8 @@ absl::StatusOr<std::unique_ptr<Operation>> Plan(const ReduceOptions& options, co
                                                 bool streaming) {
   const std::vector<int> keys = Find(table, "keys");
   if (!keys.empty() && options.segment_length) return Invalid("give keys or segments, not both");
-  if (keys.empty() && options.aggregates.empty()) return Invalid("aggregates is required where there are no keys");
+  if (keys.empty() && options.aggregates.empty())
+    return Invalid("aggregates is required where there are no keys");
   LOOKBACK_ASSIGN(Segmenter segmenter, Segmenter::Create(table, options.segment_length, streaming));
   if (!keys.empty()) segmenter.SetKeys(keys);
 

@@ -33,7 +33,8 @@ u64 RoundToFloat(Exact value, Type type) {
   if (wide != value && BitCast<u64>(wide) % 2 == 0) {
     wide = std::nextafter(wide, value < wide ? -HUGE_VAL : HUGE_VAL);
   }
-  return type == Type::kFloat32 ? Narrow<u32>(wide, false) : Narrow<u16>(wide, type == Type::kBfloat16);
+  return type == Type::kFloat32 ? Narrow<u32>(wide, false)
+                                : Narrow<u16>(wide, type == Type::kBfloat16);
 }
 
 std::optional<u64> ToBits(const Scalar& scalar, Type type) {
@@ -46,7 +47,8 @@ std::optional<u64> ToBits(const Scalar& scalar, Type type) {
   }
   if (!(value >= Lowest(type) && value <= Highest(type))) return std::nullopt;
   if (std::holds_alternative<double>(scalar) && value != std::floor(value)) return std::nullopt;
-  return value < 0 ? static_cast<u64>(static_cast<i64>(value)) & info.all_bits() : static_cast<u64>(value);
+  return value < 0 ? static_cast<u64>(static_cast<i64>(value)) & info.all_bits()
+                   : static_cast<u64>(value);
 }
 
 Scalar FromBits(u64 bits, Type type) {

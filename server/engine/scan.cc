@@ -42,15 +42,16 @@ class Scan final : public Operation {
     return job;
   }
 
-  absl::StatusOr<std::vector<Pending>> Collect(const Chunk& chunk, const Job& job, Executor& executor,
-                                               Result& result) override {
+  absl::StatusOr<std::vector<Pending>> Collect(const Chunk& chunk, const Job& job,
+                                               Executor& executor, Result& result) override {
     const Fold& fold = std::get<ScanJob>(job).fold;
     LOOKBACK_ASSIGN(const auto summaries, Fetch(executor, fold.summary));
     const FoldSummary& summary = summaries[0];
     if (summary.total_any) result.total = FromBits(summary.total.words[0], fold.output_type);
     CarryOn(job_.fold, chunk, summary);
     OutputView output = fold.output;
-    if (!Counts(fold.op) && !Picks(fold.op)) output.validity = const_cast<u32*>(fold.input.validity);
+    if (!Counts(fold.op) && !Picks(fold.op))
+      output.validity = const_cast<u32*>(fold.input.validity);
     return std::vector<Pending>{{output, chunk.replayed, chunk.fresh}};
   }
 
@@ -74,13 +75,15 @@ absl::Status SetInitial(Fold& fold, const Scalar& initial) {
 absl::Status SetCoefficient(Fold& fold, const Scalar& coefficient, const Column* column) {
   const int given = (IsNull(coefficient) ? 0 : 1) + (column != nullptr ? 1 : 0);
   if (fold.op != Operator::kLinear && given != 0) {
-    return Invalid("%s is for LINEAR, but op is %s", column ? "coefficients" : "coefficient", Name(fold.op));
+    return Invalid("%s is for LINEAR, but op is %s", column ? "coefficients" : "coefficient",
+                   Name(fold.op));
   }
   if (fold.op == Operator::kLinear && given != 1) {
     return Invalid("LINEAR takes exactly one of coefficient and coefficients");
   }
   if (column != nullptr && column->type != fold.input.type) {
-    return Invalid("coefficients is %s but input is %s", Info(column->type).name, Info(fold.input.type).name);
+    return Invalid("coefficients is %s but input is %s", Info(column->type).name,
+                   Info(fold.input.type).name);
   }
   fold.coefficient = static_cast<double>(ToExact(coefficient));
   return absl::OkStatus();
@@ -92,17 +95,20 @@ absl::StatusOr<std::unique_ptr<Operation>> Plan(const ScanOptions& options, cons
                                                 bool streaming) {
   LOOKBACK_ASSIGN(const int input, Required(table, "input"));
   if (options.op == Operator::kMean) return Invalid("op is MEAN, which only ReduceByKey has");
-  if (streaming && options.reverse) return Invalid("reverse is for unary calls: a stream has no known end");
+  if (streaming && options.reverse)
+    return Invalid("reverse is for unary calls: a stream has no known end");
   ScanJob job{.fold = {options.op, {table[input].type}},
               .exclusive = options.exclusive,
               .reverse = options.reverse};
-  LOOKBACK_ASSIGN(job.fold.output_type, ResultType(options.op, table[input], options.output_type, ""));
+  LOOKBACK_ASSIGN(job.fold.output_type,
+                  ResultType(options.op, table[input], options.output_type, ""));
   LOOKBACK_TRY(SetInitial(job.fold, options.initial));
   std::vector<int> coefficients = Find(table, "coefficients");
   LOOKBACK_TRY(SetCoefficient(job.fold, options.coefficient,
                               coefficients.empty() ? nullptr : &table[coefficients[0]]));
   LOOKBACK_ASSIGN(Segmenter segmenter, Segmenter::Create(table, options.segment_length, streaming));
-  return std::make_unique<Scan>(std::move(job), std::move(segmenter), input, std::move(coefficients));
+  return std::make_unique<Scan>(std::move(job), std::move(segmenter), input,
+                                std::move(coefficients));
 }
 
 }  // namespace lookback

@@ -14,7 +14,8 @@ absl::StatusOr<std::unique_ptr<Scheduler::Grant>> Scheduler::Acquire(u64 bytes,
   const auto place = line_.insert(line_.end(), bytes);
   std::optional<Pool::Range> range;
   changed_.wait(lock, stop, [&] {
-    if (place == line_.begin() && !idle_.empty() && !stop.stop_requested()) range = pool_.Reserve(bytes);
+    if (place == line_.begin() && !idle_.empty() && !stop.stop_requested())
+      range = pool_.Reserve(bytes);
     return range.has_value();
   });
   line_.erase(place);

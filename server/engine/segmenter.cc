@@ -17,11 +17,13 @@ absl::StatusOr<Segmenter> Segmenter::Create(const Table& table, std::optional<u6
   segmenter.offsets_ = Find(table, kOffsets);
   segmenter.length_ = *length;
   int ways = *length != 0 ? 1 : 0;
-  for (const auto* way : {&segmenter.keys_, &segmenter.heads_, &segmenter.tails_, &segmenter.offsets_}) {
+  for (const auto* way :
+       {&segmenter.keys_, &segmenter.heads_, &segmenter.tails_, &segmenter.offsets_}) {
     ways += way->empty() ? 0 : 1;
   }
   if (ways != 1) {
-    return Invalid("segments fills %d of keys, heads, tails, offsets and length; fill exactly one", ways);
+    return Invalid("segments fills %d of keys, heads, tails, offsets and length; fill exactly one",
+                   ways);
   }
   if (streaming && !segmenter.offsets_.empty()) {
     return Invalid("%s is for unary calls; in a stream use heads, tails, keys or length", kOffsets);
@@ -40,7 +42,8 @@ absl::StatusOr<u64> Segmenter::Check(const Table& table) {
     return Invalid("%s[0] is %d but must be 0", kOffsets, first);
   }
   if (const u64 last = positions_.BitsAt(positions_.rows - 1); last != rows) {
-    return Invalid("%s[%d] is %d but must be the row count, %d", kOffsets, positions_.rows - 1, last, rows);
+    return Invalid("%s[%d] is %d but must be the row count, %d", kOffsets, positions_.rows - 1,
+                   last, rows);
   }
   for (u64 i = 1; i < positions_.rows && !has_empty_; ++i) {
     has_empty_ = positions_.BitsAt(i) == positions_.BitsAt(i - 1);
@@ -49,7 +52,8 @@ absl::StatusOr<u64> Segmenter::Check(const Table& table) {
 }
 
 Segments Segmenter::Lay(Frame& frame) const {
-  Segments segments{.has_empty = has_empty_, .length = length_, .first_row = frame.chunk().position};
+  Segments segments{
+      .has_empty = has_empty_, .length = length_, .first_row = frame.chunk().position};
   for (const int i : keys_) segments.keys.push_back(frame.Input(i));
   for (const int i : heads_) segments.heads = frame.Input(i);
   for (const int i : tails_) segments.tails = frame.Input(i);

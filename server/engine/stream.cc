@@ -26,14 +26,16 @@ Chunk Stream::Cut(const Table& table, u64 first, u64 left) const {
   constexpr u64 kSmallChunk = 4096;
   const u64 tile = operation_.ReplayRows();
   const u64 pool = scheduler_.pool_bytes();
-  Chunk chunk{replay_, table, replayed_, first, std::min(left, options_.most_rows), position_, 0, true};
+  Chunk chunk{replay_,   table, replayed_, first, std::min(left, options_.most_rows),
+              position_, 0,     true};
   // Leave room in the pool for other chunks, unless that makes this one too small to be worth it.
   while (chunk.fresh > 1 &&
          Launch::Measure(operation_, chunk) > (chunk.fresh > kSmallChunk ? pool / 4 : pool)) {
     chunk.fresh /= 2;
   }
   // A tile is finished only once the next row has arrived, which may or may not be a head.
-  chunk.checkpoint = tile == 0 || chunk.rows() == 0 ? chunk.rows() : (chunk.rows() - 1) / tile * tile;
+  chunk.checkpoint =
+      tile == 0 || chunk.rows() == 0 ? chunk.rows() : (chunk.rows() - 1) / tile * tile;
   return chunk;
 }
 

@@ -23,8 +23,10 @@ auto& Add(prometheus::Registry& registry, Builder builder, const char* name, con
 
 Metrics::Metrics(const std::string& device, std::function<Levels()> levels)
     : levels_(std::move(levels)),
-      requests_(Add(registry_, prometheus::BuildCounter(), "lookback_requests_total", "Calls that have ended.")),
-      rows_(Add(registry_, prometheus::BuildCounter(), "lookback_rows_total", "Input rows answered.")),
+      requests_(Add(registry_, prometheus::BuildCounter(), "lookback_requests_total",
+                    "Calls that have ended.")),
+      rows_(Add(registry_, prometheus::BuildCounter(), "lookback_rows_total",
+                "Input rows answered.")),
       durations_(Add(registry_, prometheus::BuildHistogram(), "lookback_request_duration_seconds",
                      "From a call's arrival to its end.")) {
   auto& stages = Add(registry_, prometheus::BuildHistogram(), "lookback_stage_duration_seconds",
@@ -43,11 +45,14 @@ Metrics::Metrics(const std::string& device, std::function<Levels()> levels)
     return Add(registry_, prometheus::BuildGauge(), name, help);
   };
   in_flight_ = &gauge("lookback_requests_in_flight", "Calls that are running or waiting.").Add({});
-  queue_length_ = &gauge("lookback_queue_length", "Calls that wait for admission or for the device.").Add({});
+  queue_length_ =
+      &gauge("lookback_queue_length", "Calls that wait for admission or for the device.").Add({});
   auto& pool = gauge("lookback_pool_bytes", "The device pool.");
   pool_used_ = &pool.Add({{"device", device}, {"state", "used"}});
   pool_free_ = &pool.Add({{"device", device}, {"state", "free"}});
-  gauge("lookback_build_info", "Always 1.").Add({{"version", LOOKBACK_VERSION}, {"device", device}}).Set(1);
+  gauge("lookback_build_info", "Always 1.")
+      .Add({{"version", LOOKBACK_VERSION}, {"device", device}})
+      .Set(1);
 }
 
 std::string Metrics::Scrape() {

@@ -31,8 +31,9 @@ absl::Status Call::Await(std::unique_lock<std::mutex>& lock, Ready ready) {
     }
     const std::string time = absl::FormatDuration(absl::FromChrono(idle_timeout_));
     failure_ = absl::DeadlineExceededError(
-        writing_ ? absl::StrCat("the client has read no response for ", time, "; read while you write")
-                 : absl::StrCat("the client has sent nothing for ", time));
+        writing_
+            ? absl::StrCat("the client has read no response for ", time, "; read while you write")
+            : absl::StrCat("the client has sent nothing for ", time));
     changed_.notify_all();
   }
   return failure_;

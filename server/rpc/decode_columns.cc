@@ -24,7 +24,8 @@ absl::Status CheckSource(const v1::Column& wire, const std::string& name) {
   const auto lists = {wire.ints_size(), wire.uints_size(), wire.floats_size(), wire.bools_size()};
   const auto filled = [](auto size) { return size != 0; };
   if (std::ranges::count_if(sizes, filled) + std::ranges::count_if(lists, filled) > 1) {
-    return Invalid("%s fills more than one of data, ints, uints, floats, bools, handle and variable", name);
+    return Invalid(
+        "%s fills more than one of data, ints, uints, floats, bools, handle and variable", name);
   }
   if (!wire.variable().empty()) return Invalid("%s.variable is only for the steps of Run", name);
   if (!wire.handle().empty()) {
@@ -72,7 +73,8 @@ absl::Status DecodeNulls(const v1::Column& wire, Column& column) {
       return Invalid("%s.nulls[%d] is %d, outside [0, %d)", column.Name(), i, row, column.rows);
     }
     if (i > 0 && row <= wire.nulls(i - 1)) {
-      return Invalid("%s.nulls[%d] is %d, after %d; they must ascend", column.Name(), i, row, wire.nulls(i - 1));
+      return Invalid("%s.nulls[%d] is %d, after %d; they must ascend", column.Name(), i, row,
+                     wire.nulls(i - 1));
     }
     column.validity[row / 8] = static_cast<char>(column.validity[row / 8] & ~(1 << row % 8));
   }
@@ -107,8 +109,9 @@ absl::Status DecodeRows(v1::Column& wire, Column& column) {
 }
 
 const Column* Namesake(const Table& table, const Column& column) {
-  const auto found = std::ranges::find_if(
-      table, [&](const Column& other) { return other.index == column.index && other.field == column.field; });
+  const auto found = std::ranges::find_if(table, [&](const Column& other) {
+    return other.index == column.index && other.field == column.field;
+  });
   return found == table.end() ? nullptr : &*found;
 }
 
@@ -126,7 +129,8 @@ class Decoder {
         LOOKBACK_TRY(Take(*reflection.MutableMessage(&message, field), name + "."));
       }
       if (field->message_type() != v1::Column::descriptor()) continue;
-      if (!field->is_repeated()) LOOKBACK_TRY(Add(*reflection.MutableMessage(&message, field), {name}));
+      if (!field->is_repeated())
+        LOOKBACK_TRY(Add(*reflection.MutableMessage(&message, field), {name}));
       for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i) {
         LOOKBACK_TRY(Add(*reflection.MutableRepeatedMessage(&message, field, i), {name, i}));
       }
@@ -142,7 +146,8 @@ class Decoder {
     Decoded empty;
     for (const Column& column : *shape_) {
       if ((has_list_ || has_data_) && Namesake(table_, column) == nullptr) {
-        return Invalid("%s is missing; a message brings rows of every column, or of none", column.Name());
+        return Invalid("%s is missing; a message brings rows of every column, or of none",
+                       column.Name());
       }
       empty.table.push_back(column.Slice(0, 0));
     }
@@ -171,7 +176,8 @@ class Decoder {
     column.type = *type;
     LOOKBACK_TRY(DecodeRows(wire, column));
     if (wire.has_length() && wire.length() != column.rows) {
-      return Invalid("%s.length is %d but the column has %d rows", name, wire.length(), column.rows);
+      return Invalid("%s.length is %d but the column has %d rows", name, wire.length(),
+                     column.rows);
     }
     table_.push_back(std::move(column));
     return absl::OkStatus();

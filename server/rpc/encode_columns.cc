@@ -23,8 +23,9 @@ void PutColumns(Table table, bool lists, google::protobuf::Message& response) {
   const auto& reflection = *response.GetReflection();
   for (Column& column : table) {
     const auto* field = response.GetDescriptor()->FindFieldByName(column.field);
-    auto& wire = static_cast<v1::Column&>(field->is_repeated() ? *reflection.AddMessage(&response, field)
-                                                               : *reflection.MutableMessage(&response, field));
+    auto& wire = static_cast<v1::Column&>(field->is_repeated()
+                                              ? *reflection.AddMessage(&response, field)
+                                              : *reflection.MutableMessage(&response, field));
     wire.set_type(static_cast<v1::DataType>(column.type));
     wire.set_length(column.rows);
     if (lists) {
@@ -41,7 +42,8 @@ u64 RowsThatFit(const Table& columns, bool lists, u64 bytes) {
   constexpr u64 kColumnOverhead = 32;    // tags, lengths and the type
   constexpr u64 kListRowBytes = 12;      // a null float and its position; any varint is shorter
   u64 row_bits = 0;
-  for (const Column& column : columns) row_bits += lists ? 8 * kListRowBytes : 8 * Width(column.type) + 1;
+  for (const Column& column : columns)
+    row_bits += lists ? 8 * kListRowBytes : 8 * Width(column.type) + 1;
   if (row_bits == 0) return ~u64{0};
   const u64 overhead = kMessageOverhead + kColumnOverhead * columns.size();
   return std::max<u64>(8 * (bytes - std::min(bytes, overhead)) / row_bits, 1);

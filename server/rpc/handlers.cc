@@ -19,7 +19,8 @@ namespace {
 constexpr u64 kDefaultClientLimit = 4 << 20;
 
 // False once the client has closed its side.
-absl::StatusOr<bool> Receive(const Serving& serving, bool more, google::protobuf::Message& request) {
+absl::StatusOr<bool> Receive(const Serving& serving, bool more,
+                             google::protobuf::Message& request) {
   LOOKBACK_ASSIGN(auto bytes, serving.call.Read(more));
   if (!bytes) return false;
   LOOKBACK_TRY(Parse(*std::move(bytes), serving.max_message_bytes, request));

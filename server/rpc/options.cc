@@ -62,11 +62,13 @@ absl::StatusOr<CompactOptions> DecodeOptions(const v1::CompactRequest& request) 
 }
 
 absl::StatusOr<bool> DecodeEncoding(int encoding, bool prefers_lists) {
-  if (!v1::Encoding_IsValid(encoding)) return Invalid("encoding is %d, which is no Encoding", encoding);
+  if (!v1::Encoding_IsValid(encoding))
+    return Invalid("encoding is %d, which is no Encoding", encoding);
   return encoding == v1::ENCODING_UNSPECIFIED ? prefers_lists : encoding == v1::ENCODING_LISTS;
 }
 
-absl::Status CheckRepeats(const google::protobuf::Message& later, const google::protobuf::Message& first) {
+absl::Status CheckRepeats(const google::protobuf::Message& later,
+                          const google::protobuf::Message& first) {
   const auto& reflection = *later.GetReflection();
   std::vector<const google::protobuf::FieldDescriptor*> fields;
   reflection.ListFields(later, &fields);
@@ -82,7 +84,8 @@ absl::Status CheckRepeats(const google::protobuf::Message& later, const google::
       continue;
     }
     if (!differencer.CompareWithFields(later, first, {field}, {field})) {
-      return Invalid("%s differs from the stream's first message; repeat it or leave it out", field->name());
+      return Invalid("%s differs from the stream's first message; repeat it or leave it out",
+                     field->name());
     }
   }
   return absl::OkStatus();

@@ -18,6 +18,7 @@ absl::StatusOr<CompactOptions> DecodeOptions(const v1::CompactRequest& request);
 absl::StatusOr<bool> DecodeEncoding(int encoding, bool prefers_lists);
 
 // Fails if a later message of a stream sets an option to something other than the first did.
-absl::Status CheckRepeats(const google::protobuf::Message& later, const google::protobuf::Message& first);
+absl::Status CheckRepeats(const google::protobuf::Message& later,
+                          const google::protobuf::Message& first);
 
 }  // namespace lookback

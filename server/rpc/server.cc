@@ -5,7 +5,6 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 
-
 #include <grpcpp/resource_quota.h>
 
 #include <algorithm>
@@ -41,7 +40,8 @@ class RawServer final : public Server, private grpc::Service {
         // A call's size is unknown until it is read, so each is charged for the largest message.
         admission_(std::max<u64>(options_.host_memory_bytes / options_.max_message_bytes, 1),
                    options_.max_queue) {
-    for (int i = 0; i < Contract().method_count(); ++i) AddRawMethod(i, std::string(Contract().method(i)->name()));
+    for (int i = 0; i < Contract().method_count(); ++i)
+      AddRawMethod(i, std::string(Contract().method(i)->name()));
   }
 
   ~RawServer() override { RawServer::Drain({}); }
@@ -63,8 +63,9 @@ class RawServer final : public Server, private grpc::Service {
     builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) {
-      return absl::UnavailableError(absl::StrCat("cannot listen on ", options_.listen,
-                                                 ": it is in use, or is not an address of this host"));
+      return absl::UnavailableError(
+          absl::StrCat("cannot listen on ", options_.listen,
+                       ": it is in use, or is not an address of this host"));
     }
     server_->GetHealthCheckService()->SetServingStatus(std::string(Contract().full_name()), true);
     address_ = options_.listen;
@@ -86,12 +87,14 @@ class RawServer final : public Server, private grpc::Service {
  private:
   void AddRawMethod(int index, const std::string& name) {
     using grpc::internal::RpcMethod;
-    const std::string& path = paths_.emplace_back(absl::StrCat("/", Contract().full_name(), "/", name));
-    AddMethod(new grpc::internal::RpcServiceMethod(path.c_str(), RpcMethod::BIDI_STREAMING, nullptr));
+    const std::string& path =
+        paths_.emplace_back(absl::StrCat("/", Contract().full_name(), "/", name));
+    AddMethod(
+        new grpc::internal::RpcServiceMethod(path.c_str(), RpcMethod::BIDI_STREAMING, nullptr));
     MarkMethodRawCallback(
         index, new grpc::internal::CallbackBidiHandler<grpc::ByteBuffer, grpc::ByteBuffer>(
-                   [this, name, handler = FindHandler(name), &metrics = metrics_.AddMethod(name)](
-                       grpc::CallbackServerContext* context) {
+                   [this, name, handler = FindHandler(name),
+                    &metrics = metrics_.AddMethod(name)](grpc::CallbackServerContext* context) {
                      return Admit(context, name, handler, metrics);
                    }));
   }

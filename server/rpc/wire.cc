@@ -31,9 +31,9 @@ class Census {
     while (const u32 tag = input_.ReadTag()) {
       const FieldDescriptor* field = type.FindFieldByNumber(Wire::GetTagFieldNumber(tag));
       if (field == nullptr) {
-        return absl::UnimplementedError(
-            absl::StrFormat("field %d of %s is unknown to this server, which may be older than the client",
-                            Wire::GetTagFieldNumber(tag), type.full_name()));
+        return absl::UnimplementedError(absl::StrFormat(
+            "field %d of %s is unknown to this server, which may be older than the client",
+            Wire::GetTagFieldNumber(tag), type.full_name()));
       }
       LOOKBACK_TRY(VisitField(*field, tag));
     }
@@ -102,7 +102,8 @@ absl::Status Parse(grpc::ByteBuffer bytes, u64 most_bytes, google::protobuf::Mes
   return message.ParseFromZeroCopyStream(&reader) ? absl::OkStatus() : Malformed(type);
 }
 
-absl::StatusOr<grpc::ByteBuffer> Serialize(const google::protobuf::Message& message, u64 most_bytes) {
+absl::StatusOr<grpc::ByteBuffer> Serialize(const google::protobuf::Message& message,
+                                           u64 most_bytes) {
   const u64 size = message.ByteSizeLong();
   LOOKBACK_TRY(CheckResponseSize(size, most_bytes));
   const grpc::Slice slice(size);

@@ -15,6 +15,7 @@ inline constexpr u64 kMostListed = 256;  // columns, predicates or aggregates in
 // Refuses unknown fields, too many sub-messages, and lists that would take more than `most_bytes`.
 absl::Status Parse(grpc::ByteBuffer bytes, u64 most_bytes, google::protobuf::Message& message);
 
-absl::StatusOr<grpc::ByteBuffer> Serialize(const google::protobuf::Message& message, u64 most_bytes);
+absl::StatusOr<grpc::ByteBuffer> Serialize(const google::protobuf::Message& message,
+                                           u64 most_bytes);
 
 }  // namespace lookback

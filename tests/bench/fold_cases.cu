@@ -30,8 +30,9 @@ bool AddScan(const std::string& name, Operator op, Type in, Type out) {
 }
 
 Contest ScanByKey(u64 rows) {
-  const ScanJob job = MakeScan(rows, MakeFold(Operator::kSum, RandomValues(kF32, rows, 1), kF32, rows),
-                               {RandomKeys(kI32, rows, 2, 16)});
+  const ScanJob job =
+      MakeScan(rows, MakeFold(Operator::kSum, RandomValues(kF32, rows, 1), kF32, rows),
+               {RandomKeys(kI32, rows, 2, 16)});
   Contest contest = ContestOf(job);
   contest.peer = [=](void* scratch, size_t& bytes) {
     return cub::DeviceScan::InclusiveSumByKey(scratch, bytes, Rows<i32>(job.segments.keys[0]),
@@ -49,10 +50,10 @@ bool AddReduce(const std::string& name, Type key, Type value) {
       const ReduceJob job = MakeReduce(rows, {RandomKeys(key, rows, 2, run)}, {sum});
       Contest contest = ContestOf(job);
       contest.peer = [=](void* scratch, size_t& bytes) {
-        return cub::DeviceReduce::ReduceByKey(
-            scratch, bytes, Rows<K>(job.segments.keys[0]), static_cast<K*>(job.key_outputs[0].data),
-            Rows<V>(sum.input), static_cast<V*>(sum.output.data), job.runs, cuda::std::plus<>(),
-            int(rows));
+        return cub::DeviceReduce::ReduceByKey(scratch, bytes, Rows<K>(job.segments.keys[0]),
+                                              static_cast<K*>(job.key_outputs[0].data),
+                                              Rows<V>(sum.input), static_cast<V*>(sum.output.data),
+                                              job.runs, cuda::std::plus<>(), int(rows));
       };
       return contest;
     });

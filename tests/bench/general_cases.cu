@@ -33,24 +33,32 @@ bool Add(const std::string& name, Make make) {
 }
 
 const bool registered =
-    Add("scan/nulls", [](u64 rows) { return MakeScan(rows, Nullable(Operator::kSum, kF32, rows)); }) &&
+    Add("scan/nulls",
+        [](u64 rows) { return MakeScan(rows, Nullable(Operator::kSum, kF32, rows)); }) &&
     Add("scan/nulls_one_key",
         [](u64 rows) {
-          return MakeScan(rows, Nullable(Operator::kSum, kF32, rows), {RandomKeys(kI32, rows, 7, 16)});
+          return MakeScan(rows, Nullable(Operator::kSum, kF32, rows),
+                          {RandomKeys(kI32, rows, 7, 16)});
         }) &&
     Add("scan/nulls_two_keys",
-        [](u64 rows) { return MakeScan(rows, Nullable(Operator::kSum, kF64, rows), TwoKeys(rows)); }) &&
+        [](u64 rows) {
+          return MakeScan(rows, Nullable(Operator::kSum, kF64, rows), TwoKeys(rows));
+        }) &&
     Add("reduce_by_key/nulls",
         [](u64 rows) {
-          return MakeReduce(rows, {RandomKeys(kI32, rows, 7, 16)}, {Nullable(Operator::kSum, kF32, rows)});
+          return MakeReduce(rows, {RandomKeys(kI32, rows, 7, 16)},
+                            {Nullable(Operator::kSum, kF32, rows)});
         }) &&
     Add("reduce_by_key/one_key_three_aggregates",
-        [](u64 rows) { return MakeReduce(rows, {RandomKeys(kI32, rows, 7, 16)}, ThreeAggregates(rows)); }) &&
+        [](u64 rows) {
+          return MakeReduce(rows, {RandomKeys(kI32, rows, 7, 16)}, ThreeAggregates(rows));
+        }) &&
     Add("reduce_by_key/two_keys_three_aggregates",
         [](u64 rows) { return MakeReduce(rows, TwoKeys(rows), ThreeAggregates(rows)); }) &&
     Add("compact/mask_four_columns",
         [](u64 rows) {
-          return MakeCompact(rows, {{RandomMask(rows, 7, 50), RangeTest::True()}}, FourColumns(rows));
+          return MakeCompact(rows, {{RandomMask(rows, 7, 50), RangeTest::True()}},
+                             FourColumns(rows));
         }) &&
     Add("compact/two_predicates_four_columns", [](u64 rows) {
       const auto columns = FourColumns(rows);

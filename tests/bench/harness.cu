@@ -59,7 +59,8 @@ void Measure(benchmark::State& state, const Contest& contest, u64 rows) {
   Must(contest.ours());
   const u64 bytes = contest.check();
   double ours = 0;
-  for (auto _ : state) state.SetIterationTime(ours = MedianSeconds(rows, contest.ours, contest.reset));
+  for (auto _ : state)
+    state.SetIterationTime(ours = MedianSeconds(rows, contest.ours, contest.reset));
   state.counters["of_copy"] = CopySeconds(rows, bytes) / ours;
   state.SetBytesProcessed(static_cast<i64>(bytes));
   if (!contest.peer) return;

@@ -32,7 +32,8 @@ ColumnView RandomValues(Type type, u64 rows, u64 seed, int null_percent) {
   u32* const validity = AllocateBitmap(rows);
   ForEach(CeilDiv(rows, 32), [=] __device__(u64 word) {
     u32 bits = 0;
-    for (int i = 0; i < 32; ++i) bits |= u32{Noise(32 * word + i, ~seed) % 100 >= null_percent} << i;
+    for (int i = 0; i < 32; ++i)
+      bits |= u32{Noise(32 * word + i, ~seed) % 100 >= null_percent} << i;
     validity[word] = bits;
   });
   column.validity = validity;
@@ -55,7 +56,8 @@ ColumnView RandomKeys(Type type, u64 rows, u64 seed, u64 mean_run) {
 }
 
 ColumnView RandomMask(u64 rows, u64 seed, int percent) {
-  return Generate(Type::kBool, rows, [=] __device__(u64 i) { return Noise(i, seed) % 100 < percent; });
+  return Generate(Type::kBool, rows,
+                  [=] __device__(u64 i) { return Noise(i, seed) % 100 < percent; });
 }
 
 Condition Keeping(const ColumnView& column, int percent) {
@@ -80,7 +82,8 @@ ScanJob MakeScan(u64 rows, Fold fold, const std::vector<ColumnView>& keys) {
   return {.rows = rows, .fold = fold, .segments = {keys}, .bitmap = AllocateBitmap(rows)};
 }
 
-ReduceJob MakeReduce(u64 rows, const std::vector<ColumnView>& keys, const std::vector<Fold>& folds) {
+ReduceJob MakeReduce(u64 rows, const std::vector<ColumnView>& keys,
+                     const std::vector<Fold>& folds) {
   ReduceJob job{rows, {keys}, {}, folds, Allocate<u64>(1), 0, AllocateBitmap(rows)};
   for (const ColumnView& key : keys) job.key_outputs.push_back(OutputFor(key.type, rows, false));
   return job;

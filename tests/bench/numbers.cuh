@@ -22,9 +22,8 @@ __device__ auto WithType(Type type, F f) {
 }
 
 __device__ inline double Get(const ColumnView& column, u64 i) {
-  return WithType(column.type, [&]<class T>(T) -> double {
-    return static_cast<const T*>(column.data)[i];
-  });
+  return WithType(column.type,
+                  [&]<class T>(T) -> double { return static_cast<const T*>(column.data)[i]; });
 }
 
 __device__ inline bool IsValid(const ColumnView& column, u64 i) {

@@ -42,7 +42,8 @@ Result RunUnary(Scheduler& scheduler, Operation& operation, const Table& table) 
   return *std::move(result);
 }
 
-Result RunStream(Scheduler& scheduler, Operation& operation, const Table& table, const std::vector<u64>& cuts) {
+Result RunStream(Scheduler& scheduler, Operation& operation, const Table& table,
+                 const std::vector<u64>& cuts) {
   Result joined{.columns = operation.Outputs()};
   const auto join = [&](const Result& result) {
     for (size_t i = 0; i < result.columns.size(); ++i) {

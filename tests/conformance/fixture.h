@@ -22,14 +22,17 @@ Scheduler* SchedulerOf(const std::string& name);
 
 // Both give the columns of the response, and throw if the call fails.
 Result RunUnary(Scheduler& scheduler, Operation& operation, const Table& table);
-Result RunStream(Scheduler& scheduler, Operation& operation, const Table& table, const std::vector<u64>& cuts);
+Result RunStream(Scheduler& scheduler, Operation& operation, const Table& table,
+                 const std::vector<u64>& cuts);
 
 // The answer in the form that Model gives. With `cuts`, from a stream of messages of those sizes.
 template <class Options>
-Table Answer(Scheduler& scheduler, const Options& options, const Table& table, const std::vector<u64>& cuts = {}) {
+Table Answer(Scheduler& scheduler, const Options& options, const Table& table,
+             const std::vector<u64>& cuts = {}) {
   auto operation = Plan(options, table, !cuts.empty());
   if (!operation.ok()) throw std::runtime_error(operation.status().ToString());
-  Result result = cuts.empty() ? RunUnary(scheduler, **operation, table) : RunStream(scheduler, **operation, table, cuts);
+  Result result = cuts.empty() ? RunUnary(scheduler, **operation, table)
+                               : RunStream(scheduler, **operation, table, cuts);
   if constexpr (std::is_same_v<Options, ScanOptions>) {
     const auto total = IsNull(result.total) ? kNull : std::optional(NumberOf(result.total));
     result.columns.push_back(Make("total", result.columns[0].type, {total}));
@@ -54,7 +57,8 @@ class OnEachBackend : public ::testing::TestWithParam<std::string> {
 
   // Unary, and also streamed where the request allows it.
   template <class Options>
-  static void ExpectHoweverCut(const Options& options, const Table& table, const Table& expected, Generator& random) {
+  static void ExpectHoweverCut(const Options& options, const Table& table, const Table& expected,
+                               Generator& random) {
     Expect(options, table, expected);
     if (!Find(table, "segments.offsets").empty()) return;
     if constexpr (requires { options.reverse; }) {
@@ -69,15 +73,16 @@ class OnEachBackend : public ::testing::TestWithParam<std::string> {
 // Runs `body` with `count` generators, and names the seed of the first that fails.
 template <class Body>
 void ForSeeds(u64 first, u64 count, Body body) {
-  for (u64 seed = first * 1000; seed < first * 1000 + count && !::testing::Test::HasFailure(); ++seed) {
+  for (u64 seed = first * 1000; seed < first * 1000 + count && !::testing::Test::HasFailure();
+       ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     Generator random(seed);
     body(random);
   }
 }
 
-#define LOOKBACK_ON_EACH_BACKEND(Suite)                                            \
-  using Suite = OnEachBackend;                                                     \
+#define LOOKBACK_ON_EACH_BACKEND(Suite)                                             \
+  using Suite = OnEachBackend;                                                      \
   INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::Values("cpu", "cuda", "cuda_plain"), \
                            [](const auto& backend) { return backend.param; })
 

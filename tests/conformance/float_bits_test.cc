@@ -48,7 +48,9 @@ TEST_P(FloatBits, TheTestRowsTellOrdersApart) {
   Generator random(1);
   for (const Type type : {kBfloat16, kFloat32, kFloat64}) {
     const Table table{WithoutNulls(random, "input", type, 20000)};
-    EXPECT_NE(Difference(Answer(scheduler(), ScanOptions{kSum}, table), Model(ScanOptions{kSum}, table)), "");
+    EXPECT_NE(
+        Difference(Answer(scheduler(), ScanOptions{kSum}, table), Model(ScanOptions{kSum}, table)),
+        "");
   }
 }
 
@@ -56,7 +58,8 @@ TEST_P(FloatBits, ScanHasOnePattern) {
   ForEachFloatOperator(kLinear, [](Generator& random, Operator op, Type type, auto output) {
     const u64 rows = random.Rows(type) * random.Among({1, 5});
     Table table{random.RoundingColumn("input", op, type, rows)};
-    ScanOptions options{.op = op, .exclusive = random.OneIn(2), .output_type = output, .reverse = random.OneIn(4)};
+    ScanOptions options{
+        .op = op, .exclusive = random.OneIn(2), .output_type = output, .reverse = random.OneIn(4)};
     if (random.OneIn(2)) options.initial = 1.0 / 3;
     if (random.OneIn(2)) options.segment_length = random.AddSegments(table, rows, true);
     if (op == kLinear && random.OneIn(2)) {
@@ -83,7 +86,8 @@ TEST_P(FloatBits, ExclusiveIsInclusiveShifted) {
   Generator random(2);
   const Table table{WithoutNulls(random, "input", kFloat64, 50000)};
   const Column inclusive = Answer(scheduler(), ScanOptions{kSum}, table)[0];
-  const Column exclusive = Answer(scheduler(), ScanOptions{.op = kSum, .exclusive = true}, table)[0];
+  const Column exclusive =
+      Answer(scheduler(), ScanOptions{.op = kSum, .exclusive = true}, table)[0];
   EXPECT_EQ(Difference({exclusive.Slice(1, 49999)}, {inclusive.Slice(0, 49999)}), "");
 }
 
@@ -92,11 +96,14 @@ TEST_P(FloatBits, ARunsSumIsTheLastRowOfItsScan) {
   Generator random(3);
   for (const u64 length : {14, 100, 448, 3584, 20000}) {
     Table table{WithoutNulls(random, "input", kFloat64, kRows)};
-    const Column scanned = Answer(scheduler(), ScanOptions{.op = kSum, .segment_length = length}, table)[0];
+    const Column scanned =
+        Answer(scheduler(), ScanOptions{.op = kSum, .segment_length = length}, table)[0];
     Cells last_rows;
-    for (u64 row = 0; row < kRows; row += length) last_rows.emplace_back(scanned.BitsAt(std::min(row + length, kRows) - 1));
+    for (u64 row = 0; row < kRows; row += length)
+      last_rows.emplace_back(scanned.BitsAt(std::min(row + length, kRows) - 1));
     table[0].field = "values", table[0].index = 0;
-    Expect(ReduceOptions{{{0, kSum}}, length}, table, {FromCells("results[0]", kFloat64, last_rows)});
+    Expect(ReduceOptions{{{0, kSum}}, length}, table,
+           {FromCells("results[0]", kFloat64, last_rows)});
   }
 }
 
@@ -106,7 +113,9 @@ TEST_P(FloatBits, TheErrorOfASumIsWithinItsBound) {
   Generator random(4);
   Cells cells(kRows);
   for (Cell& cell : cells) {
-    cell = BitsOf(std::ldexp(static_cast<Number>(random.Below(u64{1} << 53)) - 0x1p51, -53 - static_cast<int>(random.Below(27))), kFloat64);
+    cell = BitsOf(std::ldexp(static_cast<Number>(random.Below(u64{1} << 53)) - 0x1p51,
+                             -53 - static_cast<int>(random.Below(27))),
+                  kFloat64);
   }
   const Table table{FromCells("input", kFloat64, cells)};
   const Column output = Answer(scheduler(), ScanOptions{kSum}, table)[0];
@@ -119,7 +128,8 @@ TEST_P(FloatBits, TheErrorOfASumIsWithinItsBound) {
     sum += scaled(table[0], row);
     sizes += std::abs(static_cast<Number>(scaled(table[0], row)));
     const u64 depth = 2 * kLaneBytes / 8 + 12 + row / TileRows(kSum, kFloat64);
-    ASSERT_LE(std::abs(static_cast<Number>(scaled(output, row) - sum)), depth * 0x1p-53L * sizes) << row;
+    ASSERT_LE(std::abs(static_cast<Number>(scaled(output, row) - sum)), depth * 0x1p-53L * sizes)
+        << row;
   }
 }
 

@@ -14,11 +14,13 @@ using enum Operator;
 template <class Body>
 void ForEachOperatorAndType(Operator except, u64 seeds, Body body) {
   u64 combination = 0;
-  for (const Operator op : {kSum, kProduct, kMin, kMax, kAnd, kOr, kXor, kFirst, kLast, kCount, kSize, kMean, kLinear}) {
+  for (const Operator op : {kSum, kProduct, kMin, kMax, kAnd, kOr, kXor, kFirst, kLast, kCount,
+                            kSize, kMean, kLinear}) {
     for (const Type type : AllTypes()) {
       for (const std::optional<Type> output : OutputTypes(op, type)) {
         if (op == except) continue;
-        SCOPED_TRACE(absl::StrCat(Name(op), " of ", Info(type).name, " as ", output ? Info(*output).name : "usual"));
+        SCOPED_TRACE(absl::StrCat(Name(op), " of ", Info(type).name, " as ",
+                                  output ? Info(*output).name : "usual"));
         ForSeeds(++combination, seeds, [&](Generator& random) { body(random, op, type, output); });
       }
     }
@@ -37,14 +39,16 @@ TEST_P(Properties, ScanMatchesTheModel) {
   ForEachOperatorAndType(kMean, 10, [](Generator& random, Operator op, Type type, auto output) {
     const u64 rows = random.Rows(type);
     Table table{random.ExactColumn("input", op, type, rows)};
-    ScanOptions options{.op = op, .exclusive = random.OneIn(2), .output_type = output, .reverse = random.OneIn(4)};
+    ScanOptions options{
+        .op = op, .exclusive = random.OneIn(2), .output_type = output, .reverse = random.OneIn(4)};
     if (random.OneIn(2)) options.initial = AnyInitial(random, op, type);
     if (!random.OneIn(3)) options.segment_length = random.AddSegments(table, rows, true);
     if (op == kLinear && random.OneIn(2)) {
       options.coefficient = random.Among({1.0, -1.0});
     } else if (op == kLinear) {
       Cells weights(rows);
-      for (Cell& weight : weights) weight = BitsOf(random.OneIn(5000) ? 0 : random.Among({1, -1}), type);
+      for (Cell& weight : weights)
+        weight = BitsOf(random.OneIn(5000) ? 0 : random.Among({1, -1}), type);
       table.push_back(FromCells("coefficients", type, weights));
     }
     ExpectHoweverCut(options, table, Model(options, table), random);
@@ -82,7 +86,8 @@ TEST_P(Properties, UniqueKeysMatchTheModel) {
 
 Scalar AnyOperand(Generator& random, const Column& column) {
   const Type type = random.OneIn(4) ? random.AnyType() : column.type;
-  if (random.OneIn(8)) return random.Among({0.5, -0.5, 1.5, 300.0, -1e300, 0x1p63, 0x1p64, -0.0, std::nan("")});
+  if (random.OneIn(8))
+    return random.Among({0.5, -0.5, 1.5, 300.0, -1e300, 0x1p63, 0x1p64, -0.0, std::nan("")});
   const bool own = type == column.type && column.rows != 0;
   return ScalarOf(own ? column.BitsAt(random.Below(column.rows)) : random.AnyBits(type), type);
 }
@@ -99,7 +104,9 @@ TEST_P(Properties, CompactMatchesTheModel) {
     for (u64 left = columns == 0 ? 0 : random.Below(3); left != 0; --left) {
       const auto column = static_cast<u32>(random.Below(columns));
       const auto comparison = static_cast<Comparison>(1 + random.Below(8));
-      options.predicates.push_back({column, comparison, TakesOperand(comparison) ? AnyOperand(random, table[column]) : Scalar()});
+      options.predicates.push_back(
+          {column, comparison,
+           TakesOperand(comparison) ? AnyOperand(random, table[column]) : Scalar()});
     }
     if (options.predicates.empty() || random.OneIn(4)) table.push_back(random.Flags("mask", rows));
     ExpectHoweverCut(options, table, Model(options, table), random);
@@ -128,7 +135,9 @@ TEST_P(Properties, AStreamMayBeFarLargerThanThePool) {
   Scheduler small(*CreateBackend(GetParam(), 256 << 10));
   Generator random(1);
   const Table table{random.ExactColumn("input", kSum, Type::kInt64, 500'000)};
-  EXPECT_EQ(Difference(Answer(small, ScanOptions{kSum}, table, {500'000}), Model(ScanOptions{kSum}, table)), "");
+  EXPECT_EQ(Difference(Answer(small, ScanOptions{kSum}, table, {500'000}),
+                       Model(ScanOptions{kSum}, table)),
+            "");
   EXPECT_EQ(small.used_bytes(), 0);
 }
 

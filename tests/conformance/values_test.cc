@@ -38,8 +38,10 @@ TEST_P(ScanValues, AccumulatesFloatsInFloat64) {
 
 // Through FLOAT32, each sum would lose its last term, land on a tie, and round down.
 TEST_P(ScanValues, RoundsToSixteenBitsOnce) {
-  Expect(ScanOptions{kSum}, Input(kFloat16, {2048, 1, 0x1p-20}), Scanned(kFloat16, {2048, 2048, 2050}, 2050));
-  Expect(ScanOptions{kSum}, Input(kBfloat16, {256, 1, 0x1p-30}), Scanned(kBfloat16, {256, 256, 258}, 258));
+  Expect(ScanOptions{kSum}, Input(kFloat16, {2048, 1, 0x1p-20}),
+         Scanned(kFloat16, {2048, 2048, 2050}, 2050));
+  Expect(ScanOptions{kSum}, Input(kBfloat16, {256, 1, 0x1p-30}),
+         Scanned(kBfloat16, {256, 256, 258}, 258));
 }
 
 TEST_P(ScanValues, KeepsSubnormals) {
@@ -61,11 +63,13 @@ TEST_P(ScanValues, ExclusiveStartsFromInitial) {
 TEST_P(ScanValues, KeepsTheSignOfZero) {
   Expect(ScanOptions{.op = kSum, .exclusive = true}, Input(kFloat32, {-0.0L, -0.0L}),
          Scanned(kFloat32, {0.0L, -0.0L}, -0.0L));
-  Expect(ScanOptions{kMin}, Input(kFloat64, {0.0L, -0.0L, 0.0L}), Scanned(kFloat64, {0.0L, -0.0L, -0.0L}, -0.0L));
+  Expect(ScanOptions{kMin}, Input(kFloat64, {0.0L, -0.0L, 0.0L}),
+         Scanned(kFloat64, {0.0L, -0.0L, -0.0L}, -0.0L));
 }
 
 TEST_P(ScanValues, NanStays) {
-  Expect(ScanOptions{kMax}, Input(kFloat32, {1, 3, NAN, 5}), Scanned(kFloat32, {1, 3, NAN, NAN}, NAN));
+  Expect(ScanOptions{kMax}, Input(kFloat32, {1, 3, NAN, 5}),
+         Scanned(kFloat32, {1, 3, NAN, NAN}, NAN));
 }
 
 TEST_P(ScanValues, LastFillsForward) {
@@ -85,7 +89,8 @@ TEST_P(ScanValues, PassesOverEmptySegments) {
 }
 
 TEST_P(ScanValues, LinearDecays) {
-  Expect(ScanOptions{.op = kLinear, .coefficient = 0.5}, Input(kFloat64, {4, 0, 1}), Scanned(kFloat64, {4, 2, 2}, 2));
+  Expect(ScanOptions{.op = kLinear, .coefficient = 0.5}, Input(kFloat64, {4, 0, 1}),
+         Scanned(kFloat64, {4, 2, 2}, 2));
 }
 
 TEST_P(ScanValues, LinearDiscountsBackFromEachTail) {
@@ -139,7 +144,8 @@ void ExpectKept(Scheduler& scheduler, Type type, const Values& rows, Comparison 
                 const Scalar& operand, const Values& kept) {
   const CompactOptions options{{{0, comparison, operand}}};
   EXPECT_EQ(Difference(Answer(scheduler, options, {Make("columns[0]", type, rows)}),
-                       {Make("columns[0]", type, kept), Make("count", kInt64, {kept.size()})}), "");
+                       {Make("columns[0]", type, kept), Make("count", kInt64, {kept.size()})}),
+            "");
 }
 
 TEST_P(CompactValues, ComparesIntegersByExactValue) {
@@ -158,7 +164,9 @@ TEST_P(CompactValues, NanIsOnlyUnequalAndNullNeverPasses) {
   ExpectKept(scheduler(), kFloat64, {NAN, _, 1}, Comparison::kLessEqual, HUGE_VAL, {1});
 }
 
-TEST_P(CompactValues, NoRowsGiveNoRows) { ExpectKept(scheduler(), kInt32, {}, Comparison::kNotNull, {}, {}); }
+TEST_P(CompactValues, NoRowsGiveNoRows) {
+  ExpectKept(scheduler(), kInt32, {}, Comparison::kNotNull, {}, {});
+}
 
 }  // namespace
 }  // namespace lookback::testing

@@ -18,8 +18,8 @@ using ::testing::HasSubstr;
 // Most requests here are far larger than a message may be, so they pass only if they are cut.
 class ClientTest : public ::testing::Test {
  protected:
-  std::unique_ptr<Server> server_ =
-      *Server::Create({.listen = "127.0.0.1:0", .max_message_bytes = 256 << 10}, *CreateCpuBackend(16 << 20));
+  std::unique_ptr<Server> server_ = *Server::Create(
+      {.listen = "127.0.0.1:0", .max_message_bytes = 256 << 10}, *CreateCpuBackend(16 << 20));
   Client client_{server_->address(), {.chunk_bytes = 100'000}};
 };
 

@@ -27,7 +27,8 @@ Layout LayoutOf(Type type) {
 
 std::string Show(const Column& column, u64 row) {
   const u64 bits = column.BitsAt(row);
-  return absl::StrFormat("%s%.20g (%#x)", column.IsNull(row) ? "null over " : "", ValueOf(bits, column.type), bits);
+  return absl::StrFormat("%s%.20g (%#x)", column.IsNull(row) ? "null over " : "",
+                         ValueOf(bits, column.type), bits);
 }
 
 }  // namespace
@@ -42,8 +43,9 @@ Number ValueOf(u64 bits, Type type) {
   const u64 fraction = bits % layout.one();
   Number size = fraction == 0 ? INFINITY : NAN;
   if (exponent != layout.top_exponent()) {
-    size = std::ldexp(static_cast<double>(fraction + (exponent == 0 ? 0 : layout.one())),
-                      std::max(static_cast<int>(exponent), 1) - layout.bias() - layout.fraction_bits);
+    size =
+        std::ldexp(static_cast<double>(fraction + (exponent == 0 ? 0 : layout.one())),
+                   std::max(static_cast<int>(exponent), 1) - layout.bias() - layout.fraction_bits);
   }
   return (bits & layout.sign()) != 0 ? -size : size;
 }
@@ -60,7 +62,8 @@ u64 BitsOf(Number value, Type type) {
   if (value == 0) return sign;
   const int exponent = std::max(std::ilogb(value), 1 - layout.bias());
   if (exponent > layout.bias()) return sign | infinity;
-  const auto steps = static_cast<u64>(std::llrint(std::scalbn(std::abs(value), layout.fraction_bits - exponent)));
+  const auto steps =
+      static_cast<u64>(std::llrint(std::scalbn(std::abs(value), layout.fraction_bits - exponent)));
   return sign | ((exponent + layout.bias() - 1) * layout.one() + steps);
 }
 
@@ -74,11 +77,13 @@ Cells CellsOf(const Column& column) {
 
 Column FromCells(const std::string& name, Type type, const Cells& cells, u64 null_bits) {
   const size_t bracket = name.find('[');
-  Column column{name.substr(0, bracket), bracket == std::string::npos ? -1 : std::stoi(name.substr(bracket + 1)),
-                type, cells.size()};
+  Column column{name.substr(0, bracket),
+                bracket == std::string::npos ? -1 : std::stoi(name.substr(bracket + 1)), type,
+                cells.size()};
   const size_t width = Width(type);
   column.data.resize(cells.size() * width);
-  if (std::ranges::find(cells, Cell()) != cells.end()) column.validity.resize((cells.size() + 7) / 8);
+  if (std::ranges::find(cells, Cell()) != cells.end())
+    column.validity.resize((cells.size() + 7) / 8);
   for (size_t row = 0; row < cells.size(); ++row) {
     const u64 bits = cells[row].value_or(null_bits);
     std::memcpy(&column.data[row * width], &bits, width);
@@ -96,18 +101,20 @@ Column Make(const std::string& name, Type type, const std::vector<std::optional<
 }
 
 std::string Difference(const Table& actual, const Table& expected) {
-  if (actual.size() != expected.size()) return absl::StrFormat("%d columns, not %d", actual.size(), expected.size());
+  if (actual.size() != expected.size())
+    return absl::StrFormat("%d columns, not %d", actual.size(), expected.size());
   for (size_t i = 0; i < actual.size(); ++i) {
     const Column& got = actual[i];
     const Column& want = expected[i];
     if (got.Name() != want.Name() || got.type != want.type || got.rows != want.rows) {
-      return absl::StrFormat("%s of %d %s, not %s of %d %s", got.Name(), got.rows, Info(got.type).name,
-                             want.Name(), want.rows, Info(want.type).name);
+      return absl::StrFormat("%s of %d %s, not %s of %d %s", got.Name(), got.rows,
+                             Info(got.type).name, want.Name(), want.rows, Info(want.type).name);
     }
     if (got.data == want.data && got.validity == want.validity) continue;
     for (u64 row = 0; row < got.rows; ++row) {
       if (got.IsNull(row) == want.IsNull(row) && got.BitsAt(row) == want.BitsAt(row)) continue;
-      return absl::StrFormat("row %d of %s is %s, not %s", row, got.Name(), Show(got, row), Show(want, row));
+      return absl::StrFormat("row %d of %s is %s, not %s", row, got.Name(), Show(got, row),
+                             Show(want, row));
     }
     return got.Name() + " has stray bytes or bits";
   }

@@ -11,7 +11,8 @@ using enum Operator;
 using enum Type;
 
 std::vector<Type> AllTypes() {
-  return {kBool, kInt8, kInt16, kInt32, kInt64, kUint8, kUint16, kUint32, kUint64, kFloat16, kBfloat16, kFloat32, kFloat64};
+  return {kBool,   kInt8,   kInt16,   kInt32,    kInt64,   kUint8,  kUint16,
+          kUint32, kUint64, kFloat16, kBfloat16, kFloat32, kFloat64};
 }
 
 std::vector<std::optional<Type>> OutputTypes(Operator op, Type input) {
@@ -64,7 +65,8 @@ Column Generator::AnyColumn(const std::string& name, Type type, u64 rows) {
 }
 
 Column Generator::ExactColumn(const std::string& name, Operator op, Type type, u64 rows) {
-  const bool real = op == kMean || (IsFloat(type) && (op == kSum || op == kProduct || op == kLinear));
+  const bool real =
+      op == kMean || (IsFloat(type) && (op == kSum || op == kProduct || op == kLinear));
   // Now and then a row that absorbs all later ones. More would hide every other mistake.
   const u64 rarity = OneIn(4) ? rows / 2 + 1 : ~u64{0};
   const u64 all = type == kBool ? 0xff : Info(type).all_bits();
@@ -76,7 +78,9 @@ Column Generator::ExactColumn(const std::string& name, Operator op, Type type, u
     } else if (real && op == kProduct) {
       cell = BitsOf(OneIn(50) ? Among<Number>({2, 0.5}) : Among<Number>({1, -1}), type);
     } else if (real) {
-      cell = BitsOf(static_cast<Number>(1 + Below(100)) * (Info(type).kind != Kind::kUnsigned && OneIn(2) ? -1 : 1), type);
+      cell = BitsOf(static_cast<Number>(1 + Below(100)) *
+                        (Info(type).kind != Kind::kUnsigned && OneIn(2) ? -1 : 1),
+                    type);
     } else if (op == kProduct || (op == kMin && type == kBool)) {
       cell = AnyBits(type) | (rare ? 0 : 1);
     } else if (op == kAnd || op == kOr) {
@@ -94,7 +98,8 @@ Column Generator::RoundingColumn(const std::string& name, Operator op, Type type
   std::uniform_real_distribution<double> unit(-1, 1);
   Cells cells(rows);
   for (u64 row = 0; row < rows; ++row) {
-    Number value = op == kProduct ? std::exp(unit(random_) / 64) : std::ldexp(unit(random_), -static_cast<int>(Below(24)));
+    Number value = op == kProduct ? std::exp(unit(random_) / 64)
+                                  : std::ldexp(unit(random_), -static_cast<int>(Below(24)));
     // Spikes that cancel, so that the order shows even after rounding to a narrow type.
     const Number spike = type == kFloat16 ? 0x1p15 : 0x1p45;
     if (op != kProduct && row % 101 == 3) value = spike;
@@ -137,7 +142,8 @@ Column Generator::Rising(const std::string& name, u64 first, u64 last) {
     at = std::min(last, at + 1 + Below(2 * mean_run));
     cells.insert(cells.end(), OneIn(repeats) ? 1 + Below(repeats) : 1, at);
   }
-  return FromCells(name, last < 128 ? Among({kInt8, kUint16}) : Among({kInt32, kInt64, kUint64}), cells);
+  return FromCells(name, last < 128 ? Among({kInt8, kUint16}) : Among({kInt32, kInt64, kUint64}),
+                   cells);
 }
 
 u64 Generator::AddSegments(Table& table, u64 rows, bool offsets_allowed) {
@@ -165,7 +171,8 @@ std::vector<u64> Generator::Cuts(u64 rows) {
   std::vector<u64> cuts;
   const u64 longest = rows / Among<u64>({1, 3, 8}) + 1;
   do {
-    cuts.push_back(std::min(rows, OneIn(4) ? Among<u64>({0, 1, 3584, 7168, 7169}) : 1 + Below(longest)));
+    cuts.push_back(
+        std::min(rows, OneIn(4) ? Among<u64>({0, 1, 3584, 7168, 7169}) : 1 + Below(longest)));
     rows -= cuts.back();
   } while (rows != 0 || OneIn(4));
   return cuts;

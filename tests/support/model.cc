@@ -45,7 +45,8 @@ class Accumulator {
 
   // With nothing added, the identity.
   u64 Bits() const {
-    if (op_ == kMean) return BitsOf(static_cast<double>(value_) / static_cast<double>(count_), output_);
+    if (op_ == kMean)
+      return BitsOf(static_cast<double>(value_) / static_cast<double>(count_), output_);
     return op_ == kFirst || op_ == kLast ? picked_ : BitsOf(value_, output_);
   }
   Cell Result() const { return any_ ? Cell(Bits()) : kNull; }
@@ -59,10 +60,16 @@ class Accumulator {
     }
     if (IsFloat(output_)) {
       const auto x = static_cast<double>(a), y = static_cast<double>(b);
-      return op_ == kProduct ? x * y : op_ == kLinear ? static_cast<double>(coefficient) * x + y : x + y;
+      return op_ == kProduct  ? x * y
+             : op_ == kLinear ? static_cast<double>(coefficient) * x + y
+                              : x + y;
     }
     const u64 x = BitsOf(a, Type::kUint64), y = BitsOf(b, Type::kUint64);
-    return op_ == kSum ? x + y : op_ == kProduct ? x * y : op_ == kAnd ? x & y : op_ == kOr ? x | y : x ^ y;
+    return op_ == kSum       ? x + y
+           : op_ == kProduct ? x * y
+           : op_ == kAnd     ? x & y
+           : op_ == kOr      ? x | y
+                             : x ^ y;
   }
 
   Operator op_;
@@ -73,7 +80,9 @@ class Accumulator {
   bool any_ = false;
 };
 
-bool IsTrue(const Column& column, u64 row) { return !column.IsNull(row) && column.BitsAt(row) != 0; }
+bool IsTrue(const Column& column, u64 row) {
+  return !column.IsNull(row) && column.BitsAt(row) != 0;
+}
 
 bool SameKey(const Column& key, u64 a, u64 b) {
   if (key.IsNull(a) || key.IsNull(b)) return key.IsNull(a) && key.IsNull(b);
@@ -129,7 +138,7 @@ bool Holds(const CompactOptions::Predicate& predicate, const Column& column, u64
   const Number x = ValueOf(column.BitsAt(row), column.type);
   Number y = NumberOf(predicate.operand);
   if (IsFloat(column.type)) y = ValueOf(BitsOf(y, column.type), column.type);
-  const bool by_comparison[] = {x == y, x != y, x < y, x <= y, x > y, x >= y, true, !std::isnan(x)};
+  const bool by_comparison[] = {x == y, x != y, x<y, x <= y, x> y, x >= y, true, !std::isnan(x)};
   return by_comparison[static_cast<int>(predicate.comparison) - 1];
 }
 
@@ -196,7 +205,8 @@ Table Model(const CompactOptions& options, const Table& table) {
   std::vector<u64> kept;
   for (u64 row = 0; row < table[0].rows; ++row) {
     const auto holds = [&](const auto& p) { return Holds(p, table[columns[p.column]], row); };
-    if ((mask.empty() || IsTrue(table[mask[0]], row)) && std::ranges::all_of(options.predicates, holds)) {
+    if ((mask.empty() || IsTrue(table[mask[0]], row)) &&
+        std::ranges::all_of(options.predicates, holds)) {
       kept.push_back(row);
     }
   }

@@ -18,8 +18,12 @@ TEST(FloatsTest, ConvertsEverySixteenBitValueAndEveryTieBetweenTwo) {
       ASSERT_EQ(BitsOf(value, Type::kFloat64), BitsOf(ValueOf(bits, type), Type::kFloat64)) << bits;
       if (!std::isfinite(value)) continue;
       const auto next = static_cast<double>(ValueOf(bits + 1, type));
-      const double tie = value + (std::isinf(next) ? value - static_cast<double>(ValueOf(bits - 1, type)) : next - value) / 2;
-      for (const double x : {value, tie, std::nextafter(tie, 0), std::nextafter(tie, 2 * tie), value * 1e300, value / 1e300}) {
+      const double tie =
+          value +
+          (std::isinf(next) ? value - static_cast<double>(ValueOf(bits - 1, type)) : next - value) /
+              2;
+      for (const double x : {value, tie, std::nextafter(tie, 0), std::nextafter(tie, 2 * tie),
+                             value * 1e300, value / 1e300}) {
         ASSERT_EQ(Narrow<u16>(x, brain), BitsOf(x, type)) << x;
       }
     }

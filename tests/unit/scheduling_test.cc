@@ -32,7 +32,8 @@ class SchedulerTest : public ::testing::Test {
   // Returns once the request is in line.
   auto Wait(u64 bytes, const std::stop_token& stop = {}) {
     const u64 before = scheduler_.waiting();
-    auto grant = std::async(std::launch::async, [this, bytes, stop] { return scheduler_.Acquire(bytes, stop); });
+    auto grant = std::async(std::launch::async,
+                            [this, bytes, stop] { return scheduler_.Acquire(bytes, stop); });
     while (scheduler_.waiting() == before) std::this_thread::yield();
     return grant;
   }

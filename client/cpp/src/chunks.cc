@@ -24,7 +24,8 @@ bool IsPacked(const v1::Column& column, size_t rows) {
 }  // namespace
 
 std::vector<v1::Column*> ColumnsOf(google::protobuf::Message& message) {
-  if (message.GetDescriptor() == v1::Column::descriptor()) return {static_cast<v1::Column*>(&message)};
+  if (message.GetDescriptor() == v1::Column::descriptor())
+    return {static_cast<v1::Column*>(&message)};
   const auto& reflection = *message.GetReflection();
   std::vector<const google::protobuf::FieldDescriptor*> fields;
   reflection.ListFields(message, &fields);
@@ -32,15 +33,17 @@ std::vector<v1::Column*> ColumnsOf(google::protobuf::Message& message) {
   for (const auto* field : fields) {
     if (field->message_type() == nullptr) continue;
     for (int i = 0; i < (field->is_repeated() ? reflection.FieldSize(message, field) : 1); ++i) {
-      const auto inner = ColumnsOf(field->is_repeated() ? *reflection.MutableRepeatedMessage(&message, field, i)
-                                                        : *reflection.MutableMessage(&message, field));
+      const auto inner =
+          ColumnsOf(field->is_repeated() ? *reflection.MutableRepeatedMessage(&message, field, i)
+                                         : *reflection.MutableMessage(&message, field));
       columns.insert(columns.end(), inner.begin(), inner.end());
     }
   }
   return columns;
 }
 
-Cutter::Cutter(google::protobuf::Message& request, size_t chunk_bytes) : pieces_(ColumnsOf(request)) {
+Cutter::Cutter(google::protobuf::Message& request, size_t chunk_bytes)
+    : pieces_(ColumnsOf(request)) {
   if (pieces_.empty() || WidthOf(pieces_[0]->type()) == 0) return;
   const size_t rows = pieces_[0]->data().size() / WidthOf(pieces_[0]->type());
   size_t row_bytes = 0;

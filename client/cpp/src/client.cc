@@ -25,7 +25,9 @@ absl::StatusOr<Response> Outcome(const grpc::Status& status, Response response) 
 }
 
 template <class Request, class Response>
-absl::StatusOr<Response> Unary(Stub& stub, grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+absl::StatusOr<Response> Unary(Stub& stub,
+                               grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                            Response*),
                                const Request& request) {
   grpc::ClientContext context;
   Response response;
@@ -55,7 +57,9 @@ bool CanStream(const auto& request) {
 }
 
 template <class Request, class Response, class Open>
-absl::StatusOr<Response> AtAnySize(Stub& stub, grpc::Status (Stub::*unary)(grpc::ClientContext*, const Request&, Response*),
+absl::StatusOr<Response> AtAnySize(Stub& stub,
+                                   grpc::Status (Stub::*unary)(grpc::ClientContext*, const Request&,
+                                                               Response*),
                                    Open open, Request& request, size_t chunk_bytes) {
   if (!CanStream(request)) return Unary(stub, unary, request);
   Cutter cutter(request, chunk_bytes);
@@ -88,7 +92,8 @@ absl::StatusOr<v1::ScanResponse> Client::Scan(v1::ScanRequest request) const {
 }
 
 absl::StatusOr<v1::ReduceByKeyResponse> Client::ReduceByKey(v1::ReduceByKeyRequest request) const {
-  return AtAnySize(*stub_, &Stub::ReduceByKey, &Stub::StreamReduceByKey, request, options_.chunk_bytes);
+  return AtAnySize(*stub_, &Stub::ReduceByKey, &Stub::StreamReduceByKey, request,
+                   options_.chunk_bytes);
 }
 
 absl::StatusOr<v1::CompactResponse> Client::Compact(v1::CompactRequest request) const {

@@ -44,9 +44,11 @@ template <class T>
 constexpr v1::DataType DataTypeOf() {
   static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8);
   if (std::is_same_v<T, bool>) return v1::DATA_TYPE_BOOL;
-  if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? v1::DATA_TYPE_FLOAT32 : v1::DATA_TYPE_FLOAT64;
+  if (std::is_floating_point_v<T>)
+    return sizeof(T) == 4 ? v1::DATA_TYPE_FLOAT32 : v1::DATA_TYPE_FLOAT64;
   const int doublings = sizeof(T) == 8 ? 3 : sizeof(T) / 2;
-  return static_cast<v1::DataType>((std::is_signed_v<T> ? v1::DATA_TYPE_INT8 : v1::DATA_TYPE_UINT8) + doublings);
+  return static_cast<v1::DataType>(
+      (std::is_signed_v<T> ? v1::DATA_TYPE_INT8 : v1::DATA_TYPE_UINT8) + doublings);
 }
 
 // A packed column of a contiguous range of numbers.
@@ -63,7 +65,8 @@ v1::Column ToColumn(const Range& range) {
 template <class T>
 absl::StatusOr<std::vector<T>> ToVector(const v1::Column& column) {
   if (column.type() != DataTypeOf<T>() || (column.data().empty() && column.length() != 0)) {
-    return absl::InvalidArgumentError("the column is not packed " + v1::DataType_Name(DataTypeOf<T>()));
+    return absl::InvalidArgumentError("the column is not packed " +
+                                      v1::DataType_Name(DataTypeOf<T>()));
   }
   if constexpr (std::is_same_v<T, bool>) {
     return std::vector<bool>(column.data().begin(), column.data().end());
