@@ -1,5 +1,16 @@
-add_library(lookback_kernels STATIC src/compact.cu src/fold.cc src/marks.cu)
+# The kernels. They also build and install alone, with nothing but CUDA: cmake -S kernels -B build
+cmake_minimum_required(VERSION 3.25)
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  project(lookback-kernels LANGUAGES CXX)
+  set(CMAKE_CXX_STANDARD 20)
+  include(EnableCuda.cmake)
+endif()
+include(GNUInstallDirs)
+
+add_library(lookback_kernels STATIC
+  src/compact.cu src/compact_pool.cu src/fold.cc src/marks.cu src/partition.cu)
 add_library(lookback::kernels ALIAS lookback_kernels)
+set_target_properties(lookback_kernels PROPERTIES EXPORT_NAME kernels)
 target_link_libraries(lookback_kernels PUBLIC CUDA::cudart_static)
 # A fused multiply-add rounds differently, and floats must have the same bits as on the CPU.
 target_compile_options(lookback_kernels PUBLIC $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>)
@@ -11,3 +22,11 @@ foreach(family IntegerSum IntegerProduct FloatSum FloatProduct Order Other)
   target_sources(lookback_kernels PRIVATE ${source})
 endforeach()
 target_include_directories(lookback_kernels PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/lookback-kernels)
+install(TARGETS lookback_kernels EXPORT lookback-kernels-targets COMPONENT kernels
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY ./ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/lookback/kernels COMPONENT kernels
+        FILES_MATCHING PATTERN *.h PATTERN *.cuh PATTERN src EXCLUDE PATTERN example EXCLUDE)
+install(EXPORT lookback-kernels-targets NAMESPACE lookback:: DESTINATION ${package_dir} COMPONENT kernels)
+install(FILES lookback-kernels-config.cmake DESTINATION ${package_dir} COMPONENT kernels)

@@ -5,6 +5,8 @@
 #include <cuda_runtime_api.h>
 
 #include "jobs.h"
+#include "partition_job.h"
+#include "pool_job.h"
 #include "workspace.h"
 
 namespace lookback::gpu {
@@ -12,6 +14,8 @@ namespace lookback::gpu {
 cudaError_t Run(const ScanJob& job, Workspace& workspace, cudaStream_t stream);
 cudaError_t Run(const ReduceJob& job, Workspace& workspace, cudaStream_t stream);
 cudaError_t Run(const CompactJob& job, Workspace& workspace, cudaStream_t stream);
+cudaError_t Run(const PartitionJob& job, Workspace& workspace, cudaStream_t stream);
+cudaError_t Run(const PoolJob& job, Workspace& workspace, cudaStream_t stream);
 
 // Fails if this build has no code that the current device can run.
 cudaError_t CheckDevice();

@@ -8,13 +8,15 @@ find_package(spdlog REQUIRED)
 add_compile_definitions(LOOKBACK_VERSION="${PROJECT_VERSION}")
 
 add_library(lookback_engine STATIC
-  engine/admission.cc engine/checks.cc engine/column.cc engine/compact.cc engine/fold_rules.cc
-  engine/frame.cc engine/launch.cc engine/predicate.cc engine/reduce_by_key.cc engine/scalar.cc
-  engine/scan.cc engine/scheduler.cc engine/segmenter.cc engine/stream.cc memory/pool.cc)
+  engine/admission.cc engine/checks.cc engine/column.cc engine/compact.cc engine/compact_pool.cc
+  engine/fold_rules.cc engine/frame.cc engine/launch.cc engine/partition.cc engine/predicate.cc
+  engine/reduce_by_key.cc engine/scalar.cc engine/scan.cc engine/scheduler.cc engine/segmenter.cc
+  engine/stream.cc memory/pool.cc)
 target_link_libraries(lookback_engine PUBLIC absl::statusor absl::str_format absl::strings Threads::Threads)
 
 add_library(lookback_cpu STATIC
-  cpu/compact.cc cpu/cpu_backend.cc cpu/fold.cc cpu/look_back.cc cpu/marks.cc cpu/vectors.cc)
+  cpu/compact.cc cpu/compact_pool.cc cpu/cpu_backend.cc cpu/fold.cc cpu/look_back.cc cpu/marks.cc
+  cpu/partition.cc cpu/vectors.cc)
 target_link_libraries(lookback_cpu PUBLIC lookback_engine TBB::tbb PRIVATE hwy::hwy)
 target_compile_options(lookback_cpu PRIVATE $<$<CONFIG:Release>:-ftree-vectorize -fvect-cost-model=dynamic>)
 

@@ -11,10 +11,12 @@
 #include <vector>
 
 #include "kernels/jobs.h"
+#include "kernels/partition_job.h"
+#include "kernels/pool_job.h"
 
 namespace lookback {
 
-using Job = std::variant<ScanJob, ReduceJob, CompactJob>;
+using Job = std::variant<ScanJob, ReduceJob, CompactJob, PartitionJob, PoolJob>;
 
 // Does its work in the order given, beside other executors. One thread uses it at a time.
 class Executor {

@@ -19,15 +19,24 @@ target_link_libraries(lookback_test_fixture PUBLIC lookback_test_support lookbac
 lookback_add_tests(lookback-unit-tests unit/floats_test.cc unit/pool_test.cc unit/scheduling_test.cc
                    LINK lookback_test_support lookback_cpu)
 lookback_add_tests(lookback-conformance-tests
-                   conformance/float_bits_test.cc conformance/property_test.cc conformance/values_test.cc
+                   conformance/float_bits_test.cc conformance/lost_device_test.cc
+                   conformance/property_test.cc conformance/values_test.cc
                    LINK lookback_test_fixture)
 lookback_add_tests(lookback-client-tests e2e/cpp_client_test.cc
                    LINK lookback::client lookback_cpu lookback_rpc)
 
+# These need 14 GiB of memory, so ctest leaves them to `./run test-large`.
+add_executable(lookback-large-tests large/large_test.cc)
+target_link_libraries(lookback-large-tests lookback_test_fixture GTest::gtest_main)
+
 if(TARGET lookback::kernels)
+  lookback_add_tests(lookback-gpu-tests gpu/collective_test.cu gpu/custom_test.cu gpu/launcher_test.cu
+                     LINK lookback::kernels)
+
   find_package(benchmark REQUIRED)
   add_executable(lookback-kernel-bench bench/check.cu bench/compact_cases.cu bench/fold_cases.cu
-                                       bench/general_cases.cu bench/harness.cu bench/inputs.cu)
+                                       bench/general_cases.cu bench/harness.cu bench/inputs.cu
+                                       bench/partition_cases.cu bench/pool_cases.cu)
   target_compile_options(lookback-kernel-bench PRIVATE --extended-lambda --expt-relaxed-constexpr)
   target_link_libraries(lookback-kernel-bench lookback::kernels benchmark::benchmark)
 endif()

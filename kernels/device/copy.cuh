@@ -20,6 +20,9 @@ LOOKBACK_HD bool IsAligned(const T* pointer) {
 struct BulkCopy {
   Barrier& landed;
 
+  // Holds in one of the threads that call Load.
+  LOOKBACK_DEVICE bool leads() const { return true; }
+
   template <class T>
   LOOKBACK_DEVICE void operator()(T* to, const T* column, u64 first, u32 count) const {
     const u32 bytes = count * sizeof(T) & ~15U;
@@ -33,6 +36,8 @@ struct BulkCopy {
 struct ThreadCopy {
   int thread;
   u64 reversed_rows;  // the length of the columns if they are read from the end, else 0
+
+  LOOKBACK_DEVICE bool leads() const { return thread == 0; }
 
   template <class T>
   LOOKBACK_DEVICE void operator()(T* to, const T* column, u64 first, u32 count) const {

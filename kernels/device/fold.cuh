@@ -97,8 +97,8 @@ struct Fold {
   };
   template <bool kRoomy>
   struct alignas(kLineBytes) Slot {
-    static constexpr bool kHasKeys =
-        kRoomy && KeySource::kPresent && sizeof(Key) == sizeof(In) && S::kGroups == 1;
+    static constexpr bool kHasKeys = kRoomy && KeySource::kPresent && sizeof(Key) == sizeof(In) &&
+                                     S::kGroups == 1 && sizeof(Acc) <= 16;
     static constexpr bool kHasWeights = kRoomy && Op::kWeighted && !kHasKeys;
     static constexpr bool kHasBits = !kHasKeys && !kHasWeights;
 
@@ -144,7 +144,11 @@ struct Fold {
       if (Lane() == 0)
         slot.side.any[part.index] = any, slot.side.unbroken[part.index] = scan.unbroken;
     }
-    return Agg::Of(scan.value, WarpSum(scan.heads), scan.any);
+    const int heads = WarpSum(scan.heads);
+    if constexpr (Slot::kHasKeys) {
+      if (KeysMakeRoom(heads)) NoteOverKeys(slot, place, scan, heads);
+    }
+    return Agg::Of(scan.value, heads, scan.any);
   }
 
  protected:
@@ -216,27 +220,63 @@ struct Fold {
     return scan;
   }
 
-  // What ScanLanes gave the part's reducer.
+  // A slot with keys has no room for notes. Its reducer makes some, where few of the keys are still
+  // needed: it packs those, and leaves its notes behind them. The part's last key stays.
+  struct alignas(16) Note {
+    Acc value;
+    u32 heads;  // with kAny and kUnbroken
+    u32 valid;
+    static constexpr u32 kAny = 1U << 31, kUnbroken = 1U << 30;
+  };
+  static constexpr int kNotesOffset = kPartBytes - 16 - kLanes * static_cast<int>(sizeof(Note));
+
+  LOOKBACK_DEVICE bool KeysMakeRoom(int heads) const {
+    return !source.output || heads * static_cast<int>(sizeof(Key)) <= kNotesOffset;
+  }
+
   template <class Slot>
-  LOOKBACK_DEVICE LaneScan Recall(Slot& slot, Part part, const Place<In>& place) const {
+  LOOKBACK_DEVICE static Note& NoteOf(Slot& slot, const Place<In>& place) {
+    u8* const keys = reinterpret_cast<u8*>(slot.side.rows() + place.part_first);
+    return reinterpret_cast<Note*>(keys + kNotesOffset)[Lane()];
+  }
+
+  template <class Slot>
+  LOOKBACK_DEVICE void NoteOverKeys(Slot& slot, const Place<In>& place, const LaneScan& scan,
+                                    int heads) const {
+    if (source.output && heads != 0) slot.side.Pack(place.part_first, scan.first.heads);
+    __syncwarp();
+    const u32 flags = (scan.any ? Note::kAny : 0) | (scan.unbroken ? Note::kUnbroken : 0);
+    NoteOf(slot, place) = {scan.value, scan.first.heads | flags, scan.first.valid};
+  }
+
+  // What ScanLanes gave the reducer of the part, which has `heads` heads.
+  template <class Slot>
+  LOOKBACK_DEVICE LaneScan Recall(Slot& slot, Part part, const Place<In>& place, int heads) const {
+    LaneScan scan{};
     if constexpr (Slot::kHasBits) {
-      LaneScan scan{slot.side.value[kLanes * part.index + Lane()],
-                    (slot.side.any[part.index] >> Lane() & 1) != 0,
-                    false,
-                    0,
-                    slot.side.unbroken[part.index],
-                    {0, LowBits(S::kGroupRows)}};
+      scan.value = slot.side.value[kLanes * part.index + Lane()];
+      scan.any = (slot.side.any[part.index] >> Lane() & 1) != 0;
+      scan.unbroken = slot.side.unbroken[part.index];
+      scan.first = {0, LowBits(S::kGroupRows)};
       if (scan.unbroken) return scan;
 #pragma unroll 1
       for (int g = S::kGroups - 1; g >= 0; --g) {
         scan.first = MarksOf(slot, place, g);
         scan.heads += __popc(scan.first.heads);
       }
-      scan.headed = __ballot_sync(kAllLanes, scan.heads != 0) << (31 - Lane()) != 0;
-      return scan;
+    } else if constexpr (Slot::kHasKeys) {
+      if (!KeysMakeRoom(heads)) return ScanLanes(slot, place);
+      const Note note = NoteOf(slot, place);
+      scan.value = note.value;
+      scan.any = (note.heads & Note::kAny) != 0;
+      scan.unbroken = (note.heads & Note::kUnbroken) != 0;
+      scan.first = {note.heads & LowBits(S::kGroupRows), note.valid};
+      scan.heads = __popc(scan.first.heads);
     } else {
       return ScanLanes(slot, place);
     }
+    scan.headed = __ballot_sync(kAllLanes, scan.heads != 0) << (31 - Lane()) != 0;
+    return scan;
   }
 
   // Also notes the checkpoint, if it starts this part.

@@ -52,6 +52,14 @@ struct alignas(kLineBytes) KeyTile {
     }
     return changes;
   }
+
+  // Moves each lane's flagged keys to the front of the part.
+  LOOKBACK_DEVICE void Pack(int part_first, u32 flags) {
+    const auto mine = Group<K>::Read(key + part_first + Lane() * Shape<K>::kLaneRows);
+    K* const to = key + part_first + CountBelow(__popc(flags));
+    __syncwarp();
+    PackGroup(to, mine, flags);
+  }
 };
 
 // Heads are in FoldArgs::heads, if there are any.

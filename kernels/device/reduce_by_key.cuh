@@ -40,7 +40,7 @@ struct ReduceByKey : Fold<Op, KeySource> {
     }
     if (count == 0 && !place.PartIsLast() && !this->HoldsCheckpoint(place)) return;
 
-    const auto scan = this->Recall(slot, part, place);
+    const auto scan = this->Recall(slot, part, place, count);
     const auto edges = this->EdgesOf(place, scan, before, after);
     const int rank = CountBelow(scan.heads);
     auto rows = LaneRows<In>::Read(slot.row + place.InTile());
@@ -71,8 +71,9 @@ struct ReduceByKey : Fold<Op, KeySource> {
     } while (!kOneRound && done < count);
 
     if constexpr (KeySource::kPresent) {
-      if (source.output)
+      if (source.output) {
         WriteKeys(slot, place, scan, source.output + before.heads() + 1, rank, count);
+      }
     }
     if (place.PartIsLast() && place.LaneIsLast()) {
       if (place.LaneIsFull()) cursor.state.value = edges.exit;
@@ -130,16 +131,9 @@ struct ReduceByKey : Fold<Op, KeySource> {
   LOOKBACK_DEVICE void WriteKeys(Slot& slot, const Place<In>& place, const LaneScan& scan, Key* to,
                                  int rank, int count) const {
     if constexpr (Slot::kHasKeys) {
-      if (count <= kFewRows) {
-        PickRows(to + rank, slot.side.rows() + place.InTile(), scan.first.heads);
-        return;
-      }
-      const auto keys = Group<Key>::Read(slot.side.rows() + place.InTile());
-      Key* const stage = slot.side.rows() + place.part_first;
+      if (!this->KeysMakeRoom(count)) slot.side.Pack(place.part_first, scan.first.heads);
       __syncwarp();
-      PackGroup(stage + rank, keys, scan.first.heads);
-      __syncwarp();
-      Flush(to, stage, count);
+      Flush(to, slot.side.rows() + place.part_first, count);
     } else {
       to += rank;
       for (int g = 0; g < S::kGroups; ++g) {

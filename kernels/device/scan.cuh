@@ -30,7 +30,7 @@ struct Scan : Fold<Op, KeySource> {
     constexpr int kRoundRows = kRoundLanes * S::kLaneRows;
     const Place<In> place(part, args.rows);
     if (place.PartIsBeyond()) return;
-    const auto scan = this->Recall(slot, part, place);
+    const auto scan = this->Recall(slot, part, place, after.heads() - before.heads());
     const auto edges = this->EdgesOf(place, scan, before, after);
     const bool unbroken = scan.unbroken && (before.any() || !args.exclusive);
     auto rows = LaneRows<In>::Read(slot.row + place.InTile());

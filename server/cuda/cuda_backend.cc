@@ -21,12 +21,13 @@ class CudaExecutor final : public Executor {
   CudaExecutor(int device, std::shared_ptr<std::atomic<bool>> lost)
       : device_(device), lost_(std::move(lost)) {}
 
-  cudaError_t Init(bool force_plain) {
+  cudaError_t Init(const CudaOptions& options) {
     constexpr u64 kBytes = gpu::Workspace::kDefaultBytes;
-    workspace_.force_plain = force_plain;
     LOOKBACK_CUDA_TRY(CreateInto(stream_, cudaStreamCreateWithFlags, cudaStreamNonBlocking));
     LOOKBACK_CUDA_TRY(CreateInto(workspace_memory_, cudaMalloc, kBytes));
     LOOKBACK_CUDA_TRY(workspace_.Init(workspace_memory_.get(), kBytes, stream_.get()));
+    workspace_.force_plain = options.force_plain;
+    workspace_.blocks = options.blocks.value_or(workspace_.blocks);
     return ring_.Init(stream_.get());
   }
 
@@ -82,7 +83,7 @@ cudaError_t Open(int device, cudaDeviceProp& properties) {
 cudaError_t Allocate(const CudaOptions& options, Backend& backend) {
   for (int i = 0; i < kExecutors; ++i) {
     auto executor = std::make_unique<CudaExecutor>(options.device, backend.lost);
-    LOOKBACK_CUDA_TRY(executor->Init(options.force_plain));
+    LOOKBACK_CUDA_TRY(executor->Init(options));
     backend.executors.push_back(std::move(executor));
   }
   size_t free = 0;

@@ -11,7 +11,9 @@ namespace lookback {
 struct CudaOptions {
   int device = 0;
   std::optional<u64> pool_bytes;  // by default, 80% of the free memory
-  bool force_plain = false;       // see gpu::Workspace
+  // Neither changes a result: see gpu::Workspace.
+  bool force_plain = false;
+  std::optional<int> blocks;
 };
 
 // Allocates all that the back end will ever use. Fails with NOT_FOUND if there is no such GPU, or

@@ -18,8 +18,9 @@ inline bool IsNull(const Scalar& scalar) { return scalar.index() == 0; }
 using Exact = long double;
 Exact ToExact(const Scalar& scalar);
 
-Exact Lowest(Type integer_or_bool);
-Exact Highest(Type integer_or_bool);
+// Of an integer type, or BOOL.
+Exact Lowest(Type type);
+Exact Highest(Type type);
 
 // Rounds once, to nearest. Too large a value becomes an infinity.
 u64 RoundToFloat(Exact value, Type type);

@@ -23,7 +23,7 @@ absl::StatusOr<bool> Receive(const Serving& serving, bool more,
                              google::protobuf::Message& request) {
   LOOKBACK_ASSIGN(auto bytes, serving.call.Read(more));
   if (!bytes) return false;
-  LOOKBACK_TRY(Parse(*std::move(bytes), serving.max_message_bytes, request));
+  LOOKBACK_TRY(Parse(*bytes, serving.max_message_bytes, request));
   return true;
 }
 
@@ -34,7 +34,7 @@ absl::Status ReceiveOnly(const Serving& serving, google::protobuf::Message& requ
 
 absl::Status Send(const Serving& serving, const google::protobuf::Message& response) {
   LOOKBACK_ASSIGN(auto bytes, Serialize(response, serving.max_message_bytes));
-  return serving.call.Write(std::move(bytes));
+  return serving.call.Write(bytes);
 }
 
 // A call's first message, made ready to run.
@@ -146,6 +146,8 @@ Handler FindHandler(std::string_view method) {
       {"Scan", ServeUnary<v1::ScanRequest, v1::ScanResponse>},
       {"ReduceByKey", ServeUnary<v1::ReduceByKeyRequest, v1::ReduceByKeyResponse>},
       {"Compact", ServeUnary<v1::CompactRequest, v1::CompactResponse>},
+      {"Partition", ServeUnary<v1::PartitionRequest, v1::PartitionResponse>},
+      {"CompactPool", ServeUnary<v1::CompactPoolRequest, v1::CompactPoolResponse>},
       {"StreamScan", ServeStream<v1::ScanRequest, v1::ScanResponse>},
       {"StreamReduceByKey", ServeStream<v1::ReduceByKeyRequest, v1::ReduceByKeyResponse>},
       {"StreamCompact", ServeStream<v1::CompactRequest, v1::CompactResponse>},

@@ -61,6 +61,14 @@ absl::StatusOr<CompactOptions> DecodeOptions(const v1::CompactRequest& request) 
   return options;
 }
 
+absl::StatusOr<PartitionOptions> DecodeOptions(const v1::PartitionRequest& request) {
+  return PartitionOptions{request.bucket_count(), request.return_indices()};
+}
+
+absl::StatusOr<PoolOptions> DecodeOptions(const v1::CompactPoolRequest& /*request*/) {
+  return PoolOptions{};
+}
+
 absl::StatusOr<bool> DecodeEncoding(int encoding, bool prefers_lists) {
   if (!v1::Encoding_IsValid(encoding))
     return Invalid("encoding is %d, which is no Encoding", encoding);

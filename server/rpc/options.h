@@ -5,6 +5,8 @@
 
 #include "lookback/v1/operations.pb.h"
 #include "server/engine/compact.h"
+#include "server/engine/compact_pool.h"
+#include "server/engine/partition.h"
 #include "server/engine/reduce_by_key.h"
 #include "server/engine/scan.h"
 
@@ -13,6 +15,8 @@ namespace lookback {
 absl::StatusOr<ScanOptions> DecodeOptions(const v1::ScanRequest& request);
 absl::StatusOr<ReduceOptions> DecodeOptions(const v1::ReduceByKeyRequest& request);
 absl::StatusOr<CompactOptions> DecodeOptions(const v1::CompactRequest& request);
+absl::StatusOr<PartitionOptions> DecodeOptions(const v1::PartitionRequest& request);
+absl::StatusOr<PoolOptions> DecodeOptions(const v1::CompactPoolRequest& request);
 
 // Whether the response's columns are lists.
 absl::StatusOr<bool> DecodeEncoding(int encoding, bool prefers_lists);

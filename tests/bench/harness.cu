@@ -54,6 +54,12 @@ double CopySeconds(u64 rows, u64 bytes) {
   });
 }
 
+std::function<cudaError_t()> WithScratch(const Peer& peer) {
+  size_t bytes = 0;
+  Must(peer(nullptr, bytes));
+  return [peer, bytes, scratch = Allocate(bytes)]() mutable { return peer(scratch, bytes); };
+}
+
 void Measure(benchmark::State& state, const Contest& contest, u64 rows) {
   if (contest.reset) contest.reset();
   Must(contest.ours());
@@ -63,12 +69,8 @@ void Measure(benchmark::State& state, const Contest& contest, u64 rows) {
     state.SetIterationTime(ours = MedianSeconds(rows, contest.ours, contest.reset));
   state.counters["of_copy"] = CopySeconds(rows, bytes) / ours;
   state.SetBytesProcessed(static_cast<i64>(bytes));
-  if (!contest.peer) return;
-  size_t scratch_bytes = 0;
-  Must(contest.peer(nullptr, scratch_bytes));
-  void* const scratch = Allocate(scratch_bytes);
-  state.counters["vs_cub"] =
-      MedianSeconds(rows, [&] { return contest.peer(scratch, scratch_bytes); }) / ours;
+  if (contest.peer)
+    state.counters["vs_cub"] = MedianSeconds(rows, WithScratch(contest.peer)) / ours;
 }
 
 bool failed = false;
@@ -100,6 +102,8 @@ gpu::Workspace& Workspace() {
   static gpu::Workspace workspace;
   return workspace;
 }
+
+void RunOnce(const Peer& peer) { Must(WithScratch(peer)()); }
 
 void Require(bool holds, const char* what) {
   if (!holds) throw std::runtime_error(what);

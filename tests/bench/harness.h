@@ -21,13 +21,16 @@ inline u32* AllocateBitmap(u64 rows) { return Allocate<u32>(CeilDiv(rows, 32)); 
 
 gpu::Workspace& Workspace();
 
+// With CUB's convention: a null `scratch` asks for its size.
+using Peer = std::function<cudaError_t(void* scratch, size_t& bytes)>;
+void RunOnce(const Peer& peer);
+
 struct Contest {
   std::function<cudaError_t()> ours;
   // Called after one run of ours. Throws if the result is wrong, and otherwise gives the bytes that
   // the operation must read and write.
   std::function<u64()> check;
-  // With CUB's convention: a null `scratch` asks for its size. Optional.
-  std::function<cudaError_t(void* scratch, size_t& bytes)> peer;
+  Peer peer;                    // optional
   std::function<void()> reset;  // before each run of ours, untimed; optional
 };
 
@@ -57,8 +60,13 @@ u64 Check(const CompactJob& job);
 void Require(bool holds, const char* what);
 
 template <class Job>
+std::function<cudaError_t()> Launcher(const Job& job) {
+  return [=] { return gpu::Run(job, Workspace(), nullptr); };
+}
+
+template <class Job>
 Contest ContestOf(const Job& job) {
-  return {[=] { return gpu::Run(job, Workspace(), nullptr); }, [=] { return Check(job); }};
+  return {Launcher(job), [=] { return Check(job); }};
 }
 
 template <class T>

@@ -19,7 +19,9 @@ void Must(const absl::Status& status) {
 
 absl::StatusOr<Backend> CreateBackend(const std::string& name, u64 pool_bytes) {
   if (name == "cpu") return CreateCpuBackend(pool_bytes);
-  return CreateCudaBackend({.pool_bytes = pool_bytes, .force_plain = name == "cuda_plain"});
+  return CreateCudaBackend({.pool_bytes = pool_bytes,
+                            .force_plain = name == "cuda_plain",
+                            .blocks = name == "cuda_two_blocks" ? std::optional(2) : std::nullopt});
 }
 
 Scheduler* SchedulerOf(const std::string& name) {

@@ -14,7 +14,7 @@
 
 namespace lookback::testing {
 
-// "cpu", "cuda" or "cuda_plain". Fails with NOT_FOUND where there is no GPU.
+// "cpu", "cuda", "cuda_plain" or "cuda_two_blocks". Fails with NOT_FOUND where there is no GPU.
 absl::StatusOr<Backend> CreateBackend(const std::string& name, u64 pool_bytes);
 
 // Shared by all tests. Null where there is no GPU.
@@ -81,9 +81,10 @@ void ForSeeds(u64 first, u64 count, Body body) {
   }
 }
 
-#define LOOKBACK_ON_EACH_BACKEND(Suite)                                             \
-  using Suite = OnEachBackend;                                                      \
-  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::Values("cpu", "cuda", "cuda_plain"), \
+#define LOOKBACK_ON_EACH_BACKEND(Suite)                                                       \
+  using Suite = OnEachBackend;                                                                \
+  INSTANTIATE_TEST_SUITE_P(, Suite,                                                           \
+                           ::testing::Values("cpu", "cuda", "cuda_plain", "cuda_two_blocks"), \
                            [](const auto& backend) { return backend.param; })
 
 }  // namespace lookback::testing

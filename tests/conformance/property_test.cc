@@ -113,6 +113,64 @@ TEST_P(Properties, CompactMatchesTheModel) {
   });
 }
 
+void ExpectPartition(Scheduler& scheduler, Generator& random, u64 rows) {
+  const PartitionOptions options{random.Among<u32>({1, 2, 16, 17, 200, 256, 257, 5000, 70000}),
+                                 random.OneIn(2)};
+  const Type type =
+      random.Among({Type::kUint8, Type::kInt16, Type::kInt32, Type::kInt32, Type::kUint64});
+  const u64 used =
+      std::min<u64>(options.bucket_count, Width(type) > 2 ? ~0U : Info(type).top_bit());
+  const u64 favourite = random.Below(used);
+  const u64 rarity = random.Among<u64>({1, 1, 20, rows + 1});
+  Cells buckets(rows);
+  for (Cell& bucket : buckets) bucket = random.OneIn(rarity) ? random.Below(used) : favourite;
+  Table table{FromCells("buckets", type, buckets)};
+  for (u64 i = 0, columns = random.Below(3); i < columns; ++i) {
+    table.push_back(random.AnyColumn(absl::StrCat("columns[", i, "]"), random.AnyType(), rows));
+  }
+  EXPECT_EQ(Difference(Answer(scheduler, options, table), Model(options, table)), "");
+}
+
+TEST_P(Properties, PartitionMatchesTheModel) {
+  ForSeeds(0, 300, [](Generator& random) {
+    ExpectPartition(scheduler(), random,
+                    random.OneIn(4) ? 4095 + random.Below(3) : random.Rows(random.AnyType()));
+  });
+}
+
+TEST_P(Properties, ALongPartitionMatchesTheModel) {
+  ForSeeds(1, 3, [](Generator& random) { ExpectPartition(scheduler(), random, 4'300'000); });
+}
+
+void ExpectPool(Scheduler& scheduler, Generator& random, Type type, u64 rows) {
+  const u64 first = random.OneIn(2) ? 0 : random.Below(rows / 3 + 1);
+  const Column starts =
+      random.Rising("starts", first, rows - (random.OneIn(2) ? 0 : random.Below(rows / 3 + 1)));
+  Column live = random.Flags("live", starts.rows);
+  live.validity.clear();
+  const Table table{random.AnyColumn("pool", type, rows), starts, live};
+  EXPECT_EQ(Difference(Answer(scheduler, PoolOptions{}, table), Model(PoolOptions{}, table)), "");
+}
+
+TEST_P(Properties, CompactPoolMatchesTheModel) {
+  ForSeeds(0, 500, [](Generator& random) {
+    const Type type = random.AnyType();
+    ExpectPool(scheduler(), random, type, random.Rows(type));
+  });
+}
+
+// One small hole, so that every tile overwrites rows of the tile before it.
+TEST_P(Properties, ALongPoolSlidesDownOverItself) {
+  constexpr u64 kRows = 5'000'000;
+  Generator random(1);
+  Table table{random.AnyColumn("pool", Type::kInt64, kRows),
+              FromCells("starts", Type::kInt64, {1000, 1003}),
+              FromCells("live", Type::kBool, {0, 1})};
+  table[0].validity.clear();
+  const Table expected = Model(PoolOptions{}, table);
+  for (int run = 0; run < 5; ++run) Expect(PoolOptions{}, table, expected);
+}
+
 // More tiles than a GPU has blocks, and than a block has slots.
 TEST_P(Properties, LongInputsMatchTheModel) {
   ForSeeds(0, 2, [](Generator& random) {

@@ -168,5 +168,47 @@ TEST_P(CompactValues, NoRowsGiveNoRows) {
   ExpectKept(scheduler(), kInt32, {}, Comparison::kNotNull, {}, {});
 }
 
+LOOKBACK_ON_EACH_BACKEND(PartitionValues);
+
+TEST_P(PartitionValues, IsStableAndKeepsEmptyBuckets) {
+  Expect(PartitionOptions{3},
+         {Make("columns[0]", kInt32, {10, 11, 12, 13}), Make("buckets", kInt32, {2, 0, 2, 0})},
+         {Make("columns[0]", kInt32, {11, 13, 10, 12}), Make("offsets", kInt64, {0, 2, 2, 4})});
+}
+
+TEST_P(PartitionValues, NoRowsGiveEmptyBuckets) {
+  Expect(PartitionOptions{2}, {Make("buckets", kInt32, {})}, {Make("offsets", kInt64, {0, 0, 0})});
+}
+
+LOOKBACK_ON_EACH_BACKEND(PoolValues);
+
+void ExpectPool(Scheduler& scheduler, const Values& pool, const Values& starts, const Values& live,
+                const Values& new_pool, const Values& new_starts) {
+  const Table table{Make("pool", kInt32, pool), Make("starts", kInt64, starts),
+                    Make("live", kBool, live)};
+  EXPECT_EQ(Difference(Answer(scheduler, PoolOptions{}, table),
+                       {Make("pool", kInt32, new_pool), Make("starts", kInt64, new_starts)}),
+            "");
+}
+
+TEST_P(PoolValues, ClosesAHole) {
+  ExpectPool(scheduler(), {1, 2, 3, 4}, {0, 2}, {0, 1}, {3, 4}, {_, 0});
+}
+
+TEST_P(PoolValues, KeepsTheRowsBeforeTheFirstAllocation) {
+  ExpectPool(scheduler(), {1, 2, 3, 4}, {1, 3}, {0, 1}, {1, 4}, {_, 1});
+  ExpectPool(scheduler(), {1, 2}, {}, {}, {1, 2}, {});
+}
+
+TEST_P(PoolValues, PlacesAllocationsOfLengthZero) {
+  ExpectPool(scheduler(), {1, 2, 3}, {0, 0, 2, 2, 3}, {1, 0, 0, 1, 1}, {3}, {0, _, _, 0, 1});
+  ExpectPool(scheduler(), {}, {0, 0}, {1, 0}, {}, {0, _});
+}
+
+TEST_P(PoolValues, TakesAllDeadAndAllLive) {
+  ExpectPool(scheduler(), {1, 2, 3}, {0, 1}, {0, 0}, {}, {_, _});
+  ExpectPool(scheduler(), {1, _, 3}, {0, 1}, {1, 1}, {1, _, 3}, {0, 1});
+}
+
 }  // namespace
 }  // namespace lookback::testing

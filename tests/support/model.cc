@@ -216,4 +216,36 @@ Table Model(const CompactOptions& options, const Table& table) {
   return result;
 }
 
+Table Model(const PartitionOptions& options, const Table& table) {
+  const Cells buckets = CellsOf(table[Find(table, "buckets")[0]]);
+  std::vector<u64> order(buckets.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](u64 a, u64 b) { return buckets[a] < buckets[b]; });
+  std::vector<u64> offsets(options.bucket_count + 1);
+  for (const Cell& bucket : buckets) ++offsets[*bucket + 1];
+  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+  Table result = Gather(table, "columns", order);
+  if (options.return_indices) result.push_back(Positions("indices", order));
+  result.push_back(Positions("offsets", offsets));
+  return result;
+}
+
+Table Model(const PoolOptions& /*options*/, const Table& table) {
+  const Column& starts = table[Find(table, "starts")[0]];
+  const Column& live = table[Find(table, "live")[0]];
+  const u64 rows = table[Find(table, "pool")[0]].rows;
+  std::vector<u64> kept;
+  Cells new_starts;
+  bool alive = true;
+  for (u64 row = 0; row <= rows; ++row) {
+    while (new_starts.size() < starts.rows && starts.BitsAt(new_starts.size()) == row) {
+      alive = IsTrue(live, new_starts.size());
+      new_starts.push_back(alive ? Cell(kept.size()) : kNull);
+    }
+    if (alive && row < rows) kept.push_back(row);
+  }
+  return {Gather(table, "pool", kept)[0], FromCells("starts", Type::kInt64, new_starts)};
+}
+
 }  // namespace lookback::testing

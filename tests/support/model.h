@@ -3,6 +3,8 @@
 #pragma once
 
 #include "server/engine/compact.h"
+#include "server/engine/compact_pool.h"
+#include "server/engine/partition.h"
 #include "server/engine/reduce_by_key.h"
 #include "server/engine/scan.h"
 #include "tests/support/cells.h"
@@ -13,6 +15,8 @@ namespace lookback::testing {
 Table Model(const ScanOptions& options, const Table& table);
 Table Model(const ReduceOptions& options, const Table& table);
 Table Model(const CompactOptions& options, const Table& table);
+Table Model(const PartitionOptions& options, const Table& table);
+Table Model(const PoolOptions& options, const Table& table);
 
 Number NumberOf(const Scalar& scalar);
 

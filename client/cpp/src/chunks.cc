@@ -44,8 +44,9 @@ std::vector<v1::Column*> ColumnsOf(google::protobuf::Message& message) {
 
 Cutter::Cutter(google::protobuf::Message& request, size_t chunk_bytes)
     : pieces_(ColumnsOf(request)) {
-  if (pieces_.empty() || WidthOf(pieces_[0]->type()) == 0) return;
-  const size_t rows = pieces_[0]->data().size() / WidthOf(pieces_[0]->type());
+  const size_t first_width = pieces_.empty() ? 0 : WidthOf(pieces_[0]->type());
+  if (first_width == 0) return;
+  const size_t rows = pieces_[0]->data().size() / first_width;
   size_t row_bytes = 0;
   for (const v1::Column* column : pieces_) {
     if (!IsPacked(*column, rows)) return;

@@ -104,9 +104,9 @@ class Client:
         return getattr(self._thread, "stats", None)
 
     def info(self) -> service_pb2.GetServerInfoResponse:
-        info: service_pb2.GetServerInfoResponse
-        [info] = self._invoke("GetServerInfo", service_pb2.GetServerInfoRequest())
-        return info
+        answers: list[service_pb2.GetServerInfoResponse]
+        answers = self._invoke("GetServerInfo", service_pb2.GetServerInfoRequest())
+        return answers[0]
 
     def scan(
         self,

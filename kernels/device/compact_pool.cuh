@@ -1,0 +1,248 @@
+// Pool compaction: a compaction in place, whose flags come from a table of allocations.
+#pragma once
+
+#include "../pool_split.h"
+#include "bitmap.cuh"
+#include "compact.cuh"
+#include "skeleton.cuh"
+
+namespace lookback::device {
+
+template <class T>
+struct PoolArgs {
+  T* pool;
+  u64 rows;
+  const u32* validity;
+  u32* output_validity;
+  u64 allocations;
+  const u64* starts;
+  const u8* live;
+  u64* new_starts;
+  u64* count;
+  PoolSplit* splits;
+
+  LOOKBACK_HD u64 tiles() const { return PoolSplit::Tiles(rows, sizeof(T), allocations); }
+
+  // The row at which a tile's slot begins, so that its loads start a line.
+  LOOKBACK_DEVICE static u64 SlotRow(u64 first_row) {
+    return first_row & -(kLineBytes / sizeof(T));
+  }
+};
+
+template <class T>
+LOOKBACK_DEVICE PoolSplit FindSplit(const PoolArgs<T>& args, u64 tile) {
+  const u64 bytes = tile * PoolSplit::kPathBytes;
+  u64 low = 0;
+  for (u64 high = args.allocations; low < high;) {
+    const u64 middle = (low + high) / 2;
+    if (args.starts[middle] * sizeof(T) + middle * PoolSplit::kAllocationBytes < bytes) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  const u64 row = CeilDiv(bytes - min(bytes, low * PoolSplit::kAllocationBytes), sizeof(T));
+  const u64 least = low == 0 ? 0 : args.starts[low - 1];
+  return {min(max(row, least), low == args.allocations ? args.rows : args.starts[low]), low};
+}
+
+// Looks only where allocations are few. Among many, nearly every piece has a live row.
+template <class T>
+LOOKBACK_DEVICE u64 LivePieces(const PoolArgs<T>& args, const PoolSplit& from,
+                               const PoolSplit& to) {
+  constexpr u64 kPieceRows = PoolSplit::kPieceBytes / sizeof(T);
+  const u64 base = args.SlotRow(from.row);
+  const auto pieces_of = [&](u64 first, u64 end) {
+    const u64 below_end = (u64{1} << CeilDiv(end - base, kPieceRows)) - 1;
+    return first == end ? 0 : below_end & ~u64{0} << (first - base) / kPieceRows;
+  };
+  if (to.allocation - from.allocation > 32) return pieces_of(from.row, to.row);
+  u64 pieces = 0;
+  u64 first = from.row;
+#pragma unroll 4
+  for (u64 next = from.allocation; next <= to.allocation; ++next) {
+    const u64 end = next == to.allocation ? to.row : args.starts[next];
+    if (next == 0 || args.live[next - 1] != 0) pieces |= pieces_of(first, end);
+    first = end;
+  }
+  return pieces;
+}
+
+// A warp finds 32 splits, and so knows both ends of 31 tiles.
+template <class T>
+__global__ void SplitKernel(const PoolArgs<T> args) {
+  const u64 tile = (u64{blockIdx.x} * blockDim.x + threadIdx.x) / 32 * 31 + Lane();
+  PoolSplit split = FindSplit(args, tile);
+  const PoolSplit next = Shuffle(split, Lane() + 1);
+  if (Lane() == 31 || tile > args.tiles()) return;
+  split.pieces = LivePieces(args, split, next);
+  args.splits[tile] = split;
+}
+
+template <class T>
+struct CompactPool : RowCounter {
+  using S = Shape<T>;
+  static constexpr bool kInPlace = true;
+
+  PoolArgs<T> args;
+  bool aligned;
+
+  explicit CompactPool(const PoolArgs<T>& pool)
+      : args(pool),
+        aligned(IsAligned(args.pool) && IsAligned(args.starts) && IsAligned(args.live)) {}
+
+  u64 tiles() const { return args.tiles(); }
+  LOOKBACK_DEVICE bool bulk() const { return aligned; }
+
+  // What a tile holds. Its rows, then its allocations' starts, then their live bytes, share a slot.
+  struct Extent {
+    u64 base;  // the row at which the slot begins
+    u64 first_allocation;
+    int first_row, end_row;  // from `base`
+    int allocations;
+    int starts_at, live_at;  // the bytes at which the first allocation's entries are
+  };
+
+  template <bool kRoomy>
+  struct alignas(kLineBytes) Slot {
+    u8 bytes[kTileBytes];
+    TileBits<T> flags;
+    u16 rank[TileBits<T>::kWords];  // the part's live rows before each word of flags
+    int2 range[kParts];             // the allocations that start in each part
+    Extent extent;
+
+    LOOKBACK_DEVICE T* rows() { return reinterpret_cast<T*>(bytes); }
+    // From `base`, which the low halves are enough for.
+    LOOKBACK_DEVICE int Start(const Extent& e, int allocation) const {
+      return reinterpret_cast<const u32*>(bytes + e.starts_at)[2 * allocation] -
+             static_cast<u32>(e.base);
+    }
+    // Also of the one before the first.
+    LOOKBACK_DEVICE bool IsLive(const Extent& e, int allocation) const {
+      return (allocation < 0 && e.first_allocation == 0) || bytes[e.live_at + allocation] != 0;
+    }
+  };
+
+  // Copies are widened to whole vectors. What they bring from other tiles is never used.
+  template <class Slot, class Copy>
+  LOOKBACK_DEVICE void Load(Slot& slot, u64 tile, Copy copy) const {
+    const PoolSplit from = args.splits[tile];
+    const PoolSplit to = args.splits[tile + 1];
+    const u64 base = args.SlotRow(from.row);
+    const int end_row = to.row - base;
+    const u32 rows_held = min(RoundUp(end_row, 16 / sizeof(T)), args.rows - base);
+    constexpr u32 kPieceRows = PoolSplit::kPieceBytes / sizeof(T);
+    for (u64 pieces = from.pieces; pieces != 0;) {
+      const u64 carried = pieces + (pieces & -pieces);
+      const u32 first = (__ffsll(pieces) - 1) * kPieceRows;
+      const u32 end = min((__ffsll(carried) - 1) * kPieceRows, rows_held);
+      copy(slot.rows() + first, args.pool, base + first, end - first);
+      pieces &= carried;
+    }
+
+    const u64 table_first = (from.allocation - (from.allocation != 0)) & ~u64{15};
+    const int lead = from.allocation - table_first;
+    const int entries = min(RoundUp(to.allocation, 16), args.allocations) - table_first;
+    const int starts_at = RoundUp(end_row * sizeof(T), kLineBytes);
+    const int live_at = starts_at + RoundUp(entries, 2) * sizeof(u64);
+    if (from.allocation != to.allocation) {
+      copy(reinterpret_cast<u64*>(slot.bytes + starts_at), args.starts, table_first, entries);
+    }
+    copy(slot.bytes + live_at, args.live, table_first, entries);
+    if (!copy.leads()) return;
+    slot.extent = {base,
+                   from.allocation,
+                   static_cast<int>(from.row - base),
+                   end_row,
+                   static_cast<int>(to.allocation - from.allocation),
+                   starts_at + lead * static_cast<int>(sizeof(u64)),
+                   live_at + lead};
+  }
+
+  // Sets a bit wherever life changes, and then flags are the running parity of those.
+  template <class Slot>
+  LOOKBACK_DEVICE Agg Reduce(Slot& slot, Part part) const {
+    constexpr int kWords = S::kPartRows / 32;
+    const Extent e = slot.extent;
+    const int part_first = part.index * S::kPartRows;
+    u32* const flags = slot.flags.word + part.index * kWords;
+    const int first = CountStartsBelow(slot, e, part_first);
+    const int end = CountStartsBelow(slot, e, part_first + S::kPartRows);
+    if (Lane() == 0) slot.range[part.index] = {first, end};
+    for (int word = Lane(); word < kWords; word += 32) flags[word] = 0;
+    __syncwarp();
+#pragma unroll 4
+    for (int a = first + Lane(); a < end; a += 32) {
+      const u32 row = slot.Start(e, a) - part_first;
+      if (slot.IsLive(e, a) != slot.IsLive(e, a - 1)) atomicXor(flags + row / 32, 1U << row % 32);
+    }
+    __syncwarp();
+
+    u32 parity = slot.IsLive(e, first - 1);
+    int live_rows = 0;
+#pragma unroll
+    for (int word = Lane(); word < RoundUp(kWords, 32); word += 32) {
+      u32 bits = word < kWords ? flags[word] : 0;
+#pragma unroll
+      for (int shift = 1; shift < 32; shift *= 2) bits ^= bits << shift;
+      const u32 odd = __ballot_sync(kAllLanes, bits >> 31);
+      if ((parity + __popc(odd & LanesBelow())) % 2 != 0) bits = ~bits;
+      parity += __popc(odd);
+      const int row = part_first + 32 * word;
+      bits &= word < kWords ? LowBits(e.end_row - row) & ~LowBits(e.first_row - row) : 0;
+      const int rank = live_rows + CountBelow(__popc(bits));
+      if (word < kWords) flags[word] = bits, slot.rank[part.index * kWords + word] = rank;
+      live_rows += WarpSum(__popc(bits));
+    }
+    return live_rows;
+  }
+
+  template <class Slot>
+  LOOKBACK_DEVICE void Finish(Slot& slot, Part part, Agg before, Agg after) const {
+    const Extent e = slot.extent;
+    const int2 range = slot.range[part.index];
+    if (part.tile == args.tiles() - 1 && part.index == kParts - 1 && Lane() == 0)
+      *args.count = after;
+#pragma unroll 4
+    for (int a = range.x + Lane(); a < range.y; a += 32) {
+      const u32 row = slot.Start(e, a);
+      const int rank =
+          slot.rank[row / 32] + __popc(slot.flags.word[row / 32] & (1U << row % 32) - 1);
+      args.new_starts[e.first_allocation + a] = slot.IsLive(e, a) ? before + rank : 0;
+    }
+
+    const int count = after - before;
+    const int part_first = part.index * S::kPartRows;
+    T* const stage = slot.rows() + part_first;
+    if (count == 0) return;
+    if (count == S::kPartRows && !args.validity) {
+      if (before != e.base + part_first) Flush(args.pool + before, stage, count);
+      return;
+    }
+    const auto in_slot = [&](int g) {
+      return part_first + Lane() * S::kLaneRows + g * S::kGroupRows;
+    };
+    PackPart(
+        stage, [&](int g) { return slot.flags.Read(in_slot(g)) & LowBits(S::kGroupRows); },
+        [&](int g) { return ReadBits(args.validity, args.rows, e.base + in_slot(g)); }, args.pool,
+        args.output_validity, before, count);
+  }
+
+ private:
+  // A search by the whole warp, which narrows the range 32 times in each step.
+  template <class Slot>
+  LOOKBACK_DEVICE static int CountStartsBelow(const Slot& slot, const Extent& e, int row) {
+    int below = 0;
+    for (int step = e.allocations > 1024 ? 1024
+                    : e.allocations > 32 ? 32
+                                         : 1;
+         step != 0; step /= 32) {
+      const int probe = below + (Lane() + 1) * step - 1;
+      below += step * __popc(__ballot_sync(kAllLanes,
+                                           probe < e.allocations && slot.Start(e, probe) < row));
+    }
+    return below;
+  }
+};
+
+}  // namespace lookback::device

@@ -1,0 +1,32 @@
+#include "../device/compact_pool.cuh"
+#include "../launch.cuh"
+#include "../launchers.h"
+#include "internal.h"
+
+namespace lookback::gpu {
+
+cudaError_t Run(const PoolJob& job, Workspace& workspace, cudaStream_t stream) {
+  LOOKBACK_CUDA_TRY(MarkAll(job.output_validity, job.rows, stream));
+  if (job.new_starts.validity != nullptr) {
+    const Condition is_live{{Type::kBool, job.live}, RangeTest::True()};
+    LOOKBACK_CUDA_TRY(MarkPassing({&is_live, 1}, job.allocations, job.new_starts.validity, stream));
+  }
+  return WithWidth(Width(job.type), [&]<class T>(T) {
+    const device::PoolArgs<T> args{static_cast<T*>(job.pool),
+                                   job.rows,
+                                   job.validity,
+                                   job.output_validity,
+                                   job.allocations,
+                                   job.starts,
+                                   job.live,
+                                   static_cast<u64*>(job.new_starts.data),
+                                   job.count,
+                                   job.scratch};
+    constexpr int kWarps = 4;
+    device::SplitKernel<<<CeilDiv(job.splits(), 31 * kWarps), 32 * kWarps, 0, stream>>>(args);
+    LOOKBACK_CUDA_TRY(cudaGetLastError());
+    return Launch(device::CompactPool<T>(args), workspace, stream);
+  });
+}
+
+}  // namespace lookback::gpu

@@ -1,0 +1,139 @@
+// Partition. Up to 256 buckets take one pass. More are sorted a byte at a time, together with the
+// rows' positions, from which the columns are then gathered.
+#include <algorithm>
+
+#include "../cuda_try.h"
+#include "../device/partition.cuh"
+#include "../launchers.h"
+#include "internal.h"
+
+namespace lookback::gpu {
+namespace {
+
+static_assert(device::kBins == PartitionJob::kPassBuckets);
+
+template <class T>
+device::ScatterArgs<T> Typed(const Move& move) {
+  return {static_cast<const T*>(move.from.data), move.from.validity, static_cast<T*>(move.to.data),
+          move.to.validity};
+}
+
+class Pass {
+ public:
+  Pass(const PartitionJob& job, const void* buckets, int shift, u64* offsets, cudaStream_t stream)
+      : stretches_(job.stretches()), stream_(stream) {
+    const u32 bins = std::min<u32>(((job.bucket_count - 1) >> shift) + 1, device::kBins);
+    pass_ = {buckets,  Width(job.buckets.type), shift,   bins,
+             job.rows, job.stretch_rows(),      nullptr, nullptr,
+             offsets};
+    if (stretches_ == 1) return;
+    pass_.bases = static_cast<u64*>(job.scratch);
+    pass_.counts = reinterpret_cast<u32*>(pass_.bases + stretches_ * device::kBins);
+  }
+
+  cudaError_t Count(Workspace& workspace) const {
+    if (stretches_ == 1) return cudaSuccess;
+    WithWidth(pass_.bucket_width, [&]<class B>(B) {
+      device::CountBins<B><<<stretches_, device::kBins, 0, stream_>>>(pass_);
+    });
+    LOOKBACK_CUDA_TRY(cudaGetLastError());
+    const Fold sum{.op = Operator::kSum,
+                   .input = {Type::kUint32, pass_.counts},
+                   .output_type = Type::kUint64,
+                   .output = {pass_.bases}};
+    return Run(ScanJob{.rows = stretches_ * pass_.bins, .fold = sum, .exclusive = true}, workspace,
+               stream_);
+  }
+
+  cudaError_t Scatter(const Move& move) const {
+    LOOKBACK_CUDA_TRY(MarkAll(move.to.validity, pass_.rows, stream_));
+    WithWidth(Width(move.from.type), [&]<class T>(T) {
+      const auto kernel =
+          pass_.bins <= 16 ? device::ScatterKernel<T, 4> : device::ScatterKernel<T, 8>;
+      kernel<<<stretches_, device::kBins, 0, stream_>>>(pass_, Typed<T>(move));
+    });
+    return cudaGetLastError();
+  }
+
+ private:
+  device::PartitionPass pass_;
+  u64 stretches_;
+  cudaStream_t stream_;
+};
+
+constexpr int kThreads = 256;
+
+template <class T>
+__global__ void Gather(device::ScatterArgs<T> args, const u64* indices, u64 rows) {
+  const u64 row = u64{blockIdx.x} * kThreads + threadIdx.x;
+  const u64 from = row < rows ? indices[row] : 0;
+  const bool valid = !args.validity || (args.validity[from / 32] >> from % 32 & 1) != 0;
+  const u32 word = __ballot_sync(device::kAllLanes, valid);
+  if (row >= rows) return;
+  args.to[row] = valid ? args.from[from] : T{0};
+  if (args.to_validity && device::Lane() == 0) args.to_validity[row / 32] = word;
+}
+
+template <class B>
+__global__ void FindOffsets(const B* sorted, u64 rows, u64* offsets, u32 bucket_count) {
+  const u64 bucket = u64{blockIdx.x} * kThreads + threadIdx.x;
+  if (bucket > bucket_count) return;
+  u64 low = 0;
+  for (u64 high = rows; low < high;) {
+    const u64 middle = (low + high) / 2;
+    if (sorted[middle] < bucket) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  offsets[bucket] = low;
+}
+
+cudaError_t RunOnePass(const PartitionJob& job, Workspace& workspace, cudaStream_t stream) {
+  const Pass pass(job, job.buckets.data, 0, job.offsets, stream);
+  LOOKBACK_CUDA_TRY(pass.Count(workspace));
+  for (const Move& move : job.columns) LOOKBACK_CUDA_TRY(pass.Scatter(move));
+  // Every scatter writes the offsets, so there must be one, even of nothing.
+  if (job.indices == nullptr && !job.columns.empty()) return cudaSuccess;
+  return pass.Scatter({{Type::kUint64}, {job.indices}});
+}
+
+cudaError_t RunPasses(const PartitionJob& job, Workspace& workspace, cudaStream_t stream) {
+  const void* buckets = job.buckets.data;
+  const u64* indices = nullptr;
+  for (int byte = 0; byte < 4 && (job.bucket_count - 1) >> 8 * byte != 0; ++byte) {
+    const bool is_last = byte == 3 || (job.bucket_count - 1) >> 8 * (byte + 1) == 0;
+    u8* const sorted = static_cast<u8*>(job.scratch) + job.count_bytes() +
+                       byte % 2 * (job.bucket_bytes() + job.index_bytes());
+    u64* const moved =
+        is_last && job.indices ? job.indices : reinterpret_cast<u64*>(sorted + job.bucket_bytes());
+    const Pass pass(job, buckets, 8 * byte, nullptr, stream);
+    LOOKBACK_CUDA_TRY(pass.Count(workspace));
+    LOOKBACK_CUDA_TRY(pass.Scatter({{job.buckets.type, buckets}, {sorted}}));
+    LOOKBACK_CUDA_TRY(pass.Scatter({{Type::kUint64, indices}, {moved}}));
+    buckets = sorted;
+    indices = moved;
+  }
+  WithWidth(Width(job.buckets.type), [&]<class B>(B) {
+    FindOffsets<<<job.bucket_count / kThreads + 1, kThreads, 0, stream>>>(
+        static_cast<const B*>(buckets), job.rows, job.offsets, job.bucket_count);
+  });
+  for (const Move& move : job.columns) {
+    if (job.rows == 0) break;
+    WithWidth(Width(move.from.type), [&]<class T>(T) {
+      Gather<T>
+          <<<CeilDiv(job.rows, kThreads), kThreads, 0, stream>>>(Typed<T>(move), indices, job.rows);
+    });
+  }
+  return cudaGetLastError();
+}
+
+}  // namespace
+
+cudaError_t Run(const PartitionJob& job, Workspace& workspace, cudaStream_t stream) {
+  return job.bucket_count <= job.kPassBuckets ? RunOnePass(job, workspace, stream)
+                                              : RunPasses(job, workspace, stream);
+}
+
+}  // namespace lookback::gpu

@@ -1,0 +1,66 @@
+#include "server/engine/compact_pool.h"
+
+#include "server/engine/checks.h"
+
+namespace lookback {
+namespace {
+
+class CompactPool final : public Operation {
+ public:
+  CompactPool(Type type, int pool, int starts, int live)
+      : type_(type), pool_(pool), starts_(starts), live_(live) {}
+
+  Table Outputs() const override {
+    return {{.field = "pool", .type = type_}, {.field = "starts", .type = Type::kInt64}};
+  }
+
+  absl::StatusOr<u64> Check(const Table& table) override {
+    LOOKBACK_TRY(CheckIsBool(table[live_]));
+    LOOKBACK_TRY(CheckHasNoNulls(table[live_]));
+    LOOKBACK_TRY(CommonRows(table, "pool").status());
+    LOOKBACK_ASSIGN(positions_, RisingPositions(table[starts_], table[pool_].rows));
+    return table[pool_].rows;
+  }
+
+  Job Lay(Frame& frame) const override {
+    const u64 rows = frame.chunk().rows();
+    const ColumnView pool = frame.Input(pool_);
+    PoolJob job{.rows = rows,
+                .type = type_,
+                .pool = const_cast<void*>(pool.data),  // the frame's own copy
+                .validity = pool.validity,
+                .output_validity = pool.validity != nullptr ? frame.Bitmap(rows) : nullptr,
+                .allocations = positions_.rows,
+                .starts = static_cast<const u64*>(frame.Whole(positions_).data),
+                .live = static_cast<const u8*>(frame.Whole(frame.chunk().table[live_]).data),
+                .new_starts = frame.Output(Type::kInt64, positions_.rows, true),
+                .count = frame.Scratch<u64>(1)};
+    job.scratch = frame.Scratch<PoolSplit>(job.splits());
+    return job;
+  }
+
+  absl::StatusOr<std::vector<Pending>> Collect(const Chunk& /*chunk*/, const Job& any_job,
+                                               Executor& executor, Result& /*result*/) override {
+    const auto& job = std::get<PoolJob>(any_job);
+    LOOKBACK_ASSIGN(const auto counts, Fetch(executor, job.count));
+    return std::vector<Pending>{{{job.pool, job.output_validity}, 0, counts[0]},
+                                {job.new_starts, 0, job.allocations}};
+  }
+
+ private:
+  Type type_;
+  int pool_, starts_, live_;  // positions in the table
+  Column positions_;          // the starts, as UINT64
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Operation>> Plan(const PoolOptions& /*options*/, const Table& table,
+                                                bool /*streaming*/) {
+  LOOKBACK_ASSIGN(const int pool, Required(table, "pool"));
+  LOOKBACK_ASSIGN(const int starts, Required(table, "starts"));
+  LOOKBACK_ASSIGN(const int live, Required(table, "live"));
+  return std::make_unique<CompactPool>(table[pool].type, pool, starts, live);
+}
+
+}  // namespace lookback

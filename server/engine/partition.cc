@@ -1,0 +1,77 @@
+#include "server/engine/partition.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "server/engine/checks.h"
+#include "server/engine/mover.h"
+
+namespace lookback {
+namespace {
+
+constexpr u32 kMostBuckets = 1 << 24;
+
+class Partition final : public Operation {
+ public:
+  Partition(Mover mover, int buckets, u32 bucket_count)
+      : mover_(std::move(mover)), buckets_(buckets), bucket_count_(bucket_count) {}
+
+  Table Outputs() const override {
+    Table outputs = mover_.outputs();
+    outputs.push_back({.field = "offsets", .type = Type::kInt64});
+    return outputs;
+  }
+
+  absl::StatusOr<u64> Check(const Table& table) override {
+    const Column& buckets = table[buckets_];
+    LOOKBACK_TRY(CheckIsInteger(buckets));
+    LOOKBACK_TRY(CheckHasNoNulls(buckets));
+    const u64 most = std::min<u64>(bucket_count_ - 1, static_cast<u64>(Highest(buckets.type)));
+    for (u64 row = 0; row < buckets.rows; ++row) {
+      if (buckets.BitsAt(row) <= most) continue;
+      return Invalid("buckets[%d] is %s, outside [0, %d)", row,
+                     ToString(FromBits(buckets.BitsAt(row), buckets.type)), bucket_count_);
+    }
+    return CommonRows(table);
+  }
+
+  Job Lay(Frame& frame) const override {
+    PartitionJob job{.buckets = frame.Input(buckets_),
+                     .bucket_count = bucket_count_,
+                     .offsets = frame.Scratch<u64>(bucket_count_ + 1)};
+    mover_.Lay(frame, job);
+    job.scratch = frame.Scratch<u8>(job.scratch_bytes());
+    return job;
+  }
+
+  absl::StatusOr<std::vector<Pending>> Collect(const Chunk& chunk, const Job& any_job,
+                                               Executor& executor, Result& /*result*/) override {
+    const auto& job = std::get<PartitionJob>(any_job);
+    LOOKBACK_TRY(executor.Wait());
+    std::vector<Pending> pending = Mover::Moved(job, chunk.rows());
+    pending.push_back({{job.offsets}, 0, bucket_count_ + 1});
+    return pending;
+  }
+
+ private:
+  Mover mover_;
+  int buckets_;  // a position in the table
+  u32 bucket_count_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Operation>> Plan(const PartitionOptions& options, const Table& table,
+                                                bool /*streaming*/) {
+  LOOKBACK_ASSIGN(const int buckets, Required(table, "buckets"));
+  if (options.bucket_count == 0) return Invalid("bucket_count is required, and is at least 1");
+  if (options.bucket_count > kMostBuckets) {
+    return Exhausted(
+        "bucket_count is %d but the limit is %d; partition by the low bits, and then by the high",
+        options.bucket_count, kMostBuckets);
+  }
+  return std::make_unique<Partition>(Mover(table, options.return_indices), buckets,
+                                     options.bucket_count);
+}
+
+}  // namespace lookback
