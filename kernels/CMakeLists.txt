@@ -27,6 +27,6 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/lookback-kernels)
 install(TARGETS lookback_kernels EXPORT lookback-kernels-targets COMPONENT kernels
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ./ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/lookback/kernels COMPONENT kernels
-        FILES_MATCHING PATTERN *.h PATTERN *.cuh PATTERN src EXCLUDE PATTERN example EXCLUDE)
+        FILES_MATCHING PATTERN *.h PATTERN *.cuh PATTERN src EXCLUDE)
 install(EXPORT lookback-kernels-targets NAMESPACE lookback:: DESTINATION ${package_dir} COMPONENT kernels)
 install(FILES lookback-kernels-config.cmake DESTINATION ${package_dir} COMPONENT kernels)

@@ -46,17 +46,20 @@ template <class T>
 Extreme<T> MakeExtreme(Type type, bool min) {
   using Acc = typename Extreme<T>::Acc;
   const TypeInfo info = Info(type);
-  const bool has_sign = info.kind == Kind::kSigned || info.kind == Kind::kFloat;
-  const u64 reversal = !min ? 0 : type == Type::kBool ? 1 : info.all_bits();
+  const u64 sign = FormatOf(type).sign;
+  u64 lowest = sign;
+  u64 highest = type == Type::kBool ? 1 : info.all_bits() ^ sign;
   Extreme<T> op{{}, FormatOf(type)};
-  op.flip = static_cast<Acc>((has_sign ? info.top_bit() : 0) ^ reversal);
-  op.top_row = op.kTop ^ op.flip;
   if (IsFloat(type)) {
+    lowest = info.infinity | info.top_bit();
+    highest = info.infinity;
     op.magnitude = static_cast<Acc>(info.top_bit() - 1);
-    op.infinity = static_cast<Acc>(info.infinity);
-    op.top_row = static_cast<Acc>(info.quiet_nan() & op.magnitude);
-    op.identity = op.Seed(min ? info.infinity : info.infinity | info.top_bit());
+    op.nan = static_cast<T>(info.quiet_nan());
   }
+  op.loser = static_cast<T>(min ? highest : lowest);
+  op.direction = min ? ~Acc{0} : 1;
+  op.bias = 0 - op.Lift(op.loser);
+  op.last_number = op.Seed(min ? lowest : highest);
   return op;
 }
 

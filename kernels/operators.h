@@ -96,30 +96,34 @@ LOOKBACK_HD Register<T> FlipNegatives(Register<T> bits, Register<T> magnitude) {
   return bits ^ (magnitude & (0 - (bits >> (8 * sizeof(T) - 1))));
 }
 
-// MIN and MAX, as the largest of order-preserving unsigned keys. NaN has the largest key of all.
+// MIN and MAX, as the largest of unsigned keys. A row's key is its distance, in the type's order,
+// from the row that loses to all others. The NaNs, beyond both infinities, get the largest keys.
 template <class T>
 struct Extreme : OperatorTraits {
   using In = T;
   using Acc = Register<T>;
   using Out = T;
   static constexpr bool kOrderFree = true;
-  static constexpr Acc kTop = static_cast<T>(~T{0});
+  static constexpr bool kHasNeutral = true;
   IntegerFormat format;
-  Acc magnitude = 0;
-  Acc infinity = 0;
-  Acc flip = 0;      // moves the sign, and for MIN reverses the order
-  Acc top_row = 0;   // the row that the largest key stands for
-  Acc identity = 0;  // the key of the row that loses to all others
+  Acc magnitude = 0;                        // for FlipNegatives
+  Acc direction = 1;                        // -1 for MIN
+  Acc bias = 0;                             // brings the loser's key to 0
+  Acc last_number = static_cast<T>(~T{0});  // the largest key that is no NaN
+  T loser = 0;
+  T nan = 0;
 
-  LOOKBACK_HD Acc Identity() const { return identity; }
+  LOOKBACK_HD In Neutral() const { return loser; }
+  LOOKBACK_HD Acc Identity() const { return 0; }
   LOOKBACK_HD Acc Lift(In row) const {
-    if constexpr (sizeof(T) == 1) return format.Clamp(row) ^ flip;
-    return (row & magnitude) > infinity ? kTop : FlipNegatives<T>(row, magnitude) ^ flip;
+    const Acc ordered = sizeof(T) == 1 ? format.Clamp(row) : FlipNegatives<T>(row, magnitude);
+    return static_cast<T>(ordered * direction + bias);
   }
   LOOKBACK_HD Acc Combine(Acc a, Acc b) const { return a < b ? b : a; }
   LOOKBACK_HD Out Lower(Acc key) const {
-    if constexpr (sizeof(T) == 1) return static_cast<Out>(key ^ flip);
-    return static_cast<Out>(key == kTop ? top_row : FlipNegatives<T>(key ^ flip, magnitude));
+    const auto ordered = static_cast<T>((key - bias) * direction);
+    if constexpr (sizeof(T) == 1) return ordered;
+    return key > last_number ? nan : static_cast<Out>(FlipNegatives<T>(ordered, magnitude));
   }
   Acc Seed(u64 bits) const { return Lift(static_cast<T>(bits)); }
 };

@@ -10,6 +10,7 @@ namespace lookback {
 struct PartitionJob {
   // One pass sorts by this many buckets. More take a pass for each byte of the bucket's number.
   static constexpr u32 kPassBuckets = 256;
+  static constexpr u32 kTileRows = 4096;
 
   u64 rows = 0;
   ColumnView buckets;  // integers below bucket_count
@@ -19,15 +20,13 @@ struct PartitionJob {
   u64* offsets = nullptr;   // bucket_count + 1 of them
   void* scratch = nullptr;  // scratch_bytes() of it, 256-byte aligned
 
-  // The rows whose buckets are counted together: short enough that a small input fills the GPU,
-  // and otherwise whole tiles of any column.
-  u64 stretch_rows() const {
-    constexpr u64 kShort = 4096, kWholeTiles = 12288, kMostStretches = 8192;
-    if (rows <= 1024 * kShort) return kShort;
-    return RoundUp(CeilDiv(rows, kMostStretches), kWholeTiles);
+  // The tiles that one block counts, whose counts are scanned as one. Few, if that fills the GPU.
+  u32 stretch_tiles() const { return tiles() <= 1024 ? 1 : 8; }
+  u64 tiles() const { return rows == 0 ? 1 : CeilDiv(rows, kTileRows); }
+  u64 stretches() const { return CeilDiv(tiles(), stretch_tiles()); }
+  u64 count_bytes() const {
+    return kPassBuckets * (stretches() * (sizeof(u64) + sizeof(u32)) + tiles() * sizeof(u16));
   }
-  u64 stretches() const { return rows == 0 ? 1 : CeilDiv(rows, stretch_rows()); }
-  u64 count_bytes() const { return stretches() * kPassBuckets * (sizeof(u32) + sizeof(u64)); }
   // For several passes: the buckets and the indices, as they leave one pass.
   u64 bucket_bytes() const { return RoundUp(rows * Width(buckets.type), 256); }
   u64 index_bytes() const { return RoundUp(rows * sizeof(u64), 256); }

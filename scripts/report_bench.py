@@ -52,18 +52,24 @@ def table(cases: Cases) -> str:
     for name, timings in sorted(cases.items(), key=lambda case: case[0].startswith("general")):
         largest = timings[sizes[0]]
         ratios = [f"{ratio:.2f}" if (ratio := timings[rows].vs_cub) else "" for rows in sizes]
-        lines.append([f"`{name}`", f"{largest.microseconds:.0f}", f"{largest.of_copy:.3f}", *ratios])
+        lines.append(
+            [f"`{name}`", f"{largest.microseconds:.0f}", f"{largest.of_copy:.3f}", *ratios]
+        )
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def draw(cases: Cases) -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "lookback"})
-    figure, axes = plt.subplots(2, 2, figsize=(9, 6), sharex=True, sharey=True, layout="constrained")
+    figure, axes = plt.subplots(
+        2, 2, figsize=(9, 6), sharex=True, sharey=True, layout="constrained"
+    )
     for name, plot in zip(CHARTED, axes.flat, strict=True):
         rows, timings = list(cases[name]), cases[name].values()
         plot.plot(rows, [t.gigabytes_per_second / t.of_copy for t in timings], "k--", label="copy")
         plot.plot(rows, [t.gigabytes_per_second for t in timings], "o-", label="Lookback")
-        plot.plot(rows, [t.gigabytes_per_second / (t.vs_cub or 1) for t in timings], "s-", label="CUB")
+        plot.plot(
+            rows, [t.gigabytes_per_second / (t.vs_cub or 1) for t in timings], "s-", label="CUB"
+        )
         plot.set_xscale("log", base=2)
         plot.set_xticks(rows)
         plot.set_title(name, fontsize=10)
@@ -79,7 +85,9 @@ def main() -> None:
         sys.exit(__doc__)
     cases = read(Path(sys.argv[1]))
     page = DOCS / "performance.md"
-    text = re.sub(r"\| Case \| µs .*\n(\|.*\n)*", lambda _: table(cases), page.read_text(encoding="utf-8"))
+    text = re.sub(
+        r"\| Case \| µs .*\n(\|.*\n)*", lambda _: table(cases), page.read_text(encoding="utf-8")
+    )
     page.write_text(text, encoding="utf-8")
     draw(cases)
 

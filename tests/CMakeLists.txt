@@ -30,6 +30,7 @@ add_executable(lookback-large-tests large/large_test.cc)
 target_link_libraries(lookback-large-tests lookback_test_fixture GTest::gtest_main)
 
 if(TARGET lookback::kernels)
+  add_compile_options(--extended-lambda --expt-relaxed-constexpr)
   lookback_add_tests(lookback-gpu-tests gpu/collective_test.cu gpu/custom_test.cu gpu/launcher_test.cu
                      LINK lookback::kernels)
 
@@ -37,6 +38,5 @@ if(TARGET lookback::kernels)
   add_executable(lookback-kernel-bench bench/check.cu bench/compact_cases.cu bench/fold_cases.cu
                                        bench/general_cases.cu bench/harness.cu bench/inputs.cu
                                        bench/partition_cases.cu bench/pool_cases.cu)
-  target_compile_options(lookback-kernel-bench PRIVATE --extended-lambda --expt-relaxed-constexpr)
   target_link_libraries(lookback-kernel-bench lookback::kernels benchmark::benchmark)
 endif()

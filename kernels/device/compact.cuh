@@ -106,8 +106,8 @@ struct Compact : RowCounter {
     slot.chosen.Load(args.chosen, tile, args.rows, copy);
   }
 
-  template <class Slot>
-  LOOKBACK_DEVICE Agg Reduce(Slot& slot, Part part) const {
+  template <class Slot, class Report>
+  LOOKBACK_DEVICE void Reduce(Slot& slot, Part part, Report report) const {
     const Place<T> place(part, args.rows);
     int mine = 0;
     if constexpr (kSelector == Selector::kBitmap) {
@@ -123,7 +123,7 @@ struct Compact : RowCounter {
       }
       mine = __popc(flags);
     }
-    return WarpSum(mine);
+    report(WarpSum(mine));
   }
 
   template <class Slot>

@@ -19,7 +19,7 @@ struct PoolArgs {
   const u8* live;
   u64* new_starts;
   u64* count;
-  PoolSplit* splits;
+  PoolSplit* splits;  // from SplitKernel; if absent, each tile finds its own
 
   LOOKBACK_HD u64 tiles() const { return PoolSplit::Tiles(rows, sizeof(T), allocations); }
 
@@ -29,40 +29,50 @@ struct PoolArgs {
   }
 };
 
-template <class T>
+// A search with kWays - 1 probes in flight: more of them mean more loads, but less waiting.
+template <int kWays, class T>
 LOOKBACK_DEVICE PoolSplit FindSplit(const PoolArgs<T>& args, u64 tile) {
   const u64 bytes = tile * PoolSplit::kPathBytes;
-  u64 low = 0;
-  for (u64 high = args.allocations; low < high;) {
-    const u64 middle = (low + high) / 2;
-    if (args.starts[middle] * sizeof(T) + middle * PoolSplit::kAllocationBytes < bytes) {
-      low = middle + 1;
-    } else {
-      high = middle;
+  if (tile == 0) return {0, 0};
+  if (tile >= args.tiles()) return {args.rows, args.allocations};
+  u64 low = 0;  // ends as the number of allocations that the path has passed
+  for (u64 unknown = args.allocations; unknown != 0;) {
+    const u64 step = unknown / kWays + 1;
+    int passed = 0;
+#pragma unroll
+    for (int i = 1; i < kWays; ++i) {
+      const u64 probe = low + min(i * step, unknown) - 1;
+      passed += (args.starts[probe] * sizeof(T) + probe * PoolSplit::kAllocationBytes < bytes) &
+                (i * step <= unknown);
     }
+    low += passed * step;
+    unknown = min(unknown - passed * step, step - 1);
   }
   const u64 row = CeilDiv(bytes - min(bytes, low * PoolSplit::kAllocationBytes), sizeof(T));
   const u64 least = low == 0 ? 0 : args.starts[low - 1];
   return {min(max(row, least), low == args.allocations ? args.rows : args.starts[low]), low};
 }
 
+// The pieces of a slot that begins at the row `base` which hold the rows [first, end).
+template <class T>
+LOOKBACK_DEVICE u64 PiecesOf(u64 base, u64 first, u64 end) {
+  constexpr u64 kPieceRows = PoolSplit::kPieceBytes / sizeof(T);
+  const u64 below_end = (u64{1} << CeilDiv(end - base, kPieceRows)) - 1;
+  return first == end ? 0 : below_end & ~u64{0} << (first - base) / kPieceRows;
+}
+
 // Looks only where allocations are few. Among many, nearly every piece has a live row.
 template <class T>
 LOOKBACK_DEVICE u64 LivePieces(const PoolArgs<T>& args, const PoolSplit& from,
                                const PoolSplit& to) {
-  constexpr u64 kPieceRows = PoolSplit::kPieceBytes / sizeof(T);
   const u64 base = args.SlotRow(from.row);
-  const auto pieces_of = [&](u64 first, u64 end) {
-    const u64 below_end = (u64{1} << CeilDiv(end - base, kPieceRows)) - 1;
-    return first == end ? 0 : below_end & ~u64{0} << (first - base) / kPieceRows;
-  };
-  if (to.allocation - from.allocation > 32) return pieces_of(from.row, to.row);
+  if (to.allocation - from.allocation > 32) return PiecesOf<T>(base, from.row, to.row);
   u64 pieces = 0;
   u64 first = from.row;
 #pragma unroll 4
   for (u64 next = from.allocation; next <= to.allocation; ++next) {
     const u64 end = next == to.allocation ? to.row : args.starts[next];
-    if (next == 0 || args.live[next - 1] != 0) pieces |= pieces_of(first, end);
+    if (next == 0 || args.live[next - 1] != 0) pieces |= PiecesOf<T>(base, first, end);
     first = end;
   }
   return pieces;
@@ -72,7 +82,7 @@ LOOKBACK_DEVICE u64 LivePieces(const PoolArgs<T>& args, const PoolSplit& from,
 template <class T>
 __global__ void SplitKernel(const PoolArgs<T> args) {
   const u64 tile = (u64{blockIdx.x} * blockDim.x + threadIdx.x) / 32 * 31 + Lane();
-  PoolSplit split = FindSplit(args, tile);
+  PoolSplit split = FindSplit<2>(args, tile);
   const PoolSplit next = Shuffle(split, Lane() + 1);
   if (Lane() == 31 || tile > args.tiles()) return;
   split.pieces = LivePieces(args, split, next);
@@ -126,13 +136,14 @@ struct CompactPool : RowCounter {
   // Copies are widened to whole vectors. What they bring from other tiles is never used.
   template <class Slot, class Copy>
   LOOKBACK_DEVICE void Load(Slot& slot, u64 tile, Copy copy) const {
-    const PoolSplit from = args.splits[tile];
-    const PoolSplit to = args.splits[tile + 1];
+    const PoolSplit from = args.splits ? args.splits[tile] : FindSplit<8>(args, tile);
+    const PoolSplit to = args.splits ? args.splits[tile + 1] : FindSplit<8>(args, tile + 1);
     const u64 base = args.SlotRow(from.row);
     const int end_row = to.row - base;
     const u32 rows_held = min(RoundUp(end_row, 16 / sizeof(T)), args.rows - base);
     constexpr u32 kPieceRows = PoolSplit::kPieceBytes / sizeof(T);
-    for (u64 pieces = from.pieces; pieces != 0;) {
+    for (u64 pieces = args.splits ? from.pieces : PiecesOf<T>(base, from.row, to.row);
+         pieces != 0;) {
       const u64 carried = pieces + (pieces & -pieces);
       const u32 first = (__ffsll(pieces) - 1) * kPieceRows;
       const u32 end = min((__ffsll(carried) - 1) * kPieceRows, rows_held);
@@ -160,8 +171,8 @@ struct CompactPool : RowCounter {
   }
 
   // Sets a bit wherever life changes, and then flags are the running parity of those.
-  template <class Slot>
-  LOOKBACK_DEVICE Agg Reduce(Slot& slot, Part part) const {
+  template <class Slot, class Report>
+  LOOKBACK_DEVICE void Reduce(Slot& slot, Part part, Report report) const {
     constexpr int kWords = S::kPartRows / 32;
     const Extent e = slot.extent;
     const int part_first = part.index * S::kPartRows;
@@ -169,6 +180,7 @@ struct CompactPool : RowCounter {
     const int first = CountStartsBelow(slot, e, part_first);
     const int end = CountStartsBelow(slot, e, part_first + S::kPartRows);
     if (Lane() == 0) slot.range[part.index] = {first, end};
+    if (first == end && !slot.IsLive(e, first - 1)) return report(0);
     for (int word = Lane(); word < kWords; word += 32) flags[word] = 0;
     __syncwarp();
 #pragma unroll 4
@@ -194,7 +206,7 @@ struct CompactPool : RowCounter {
       if (word < kWords) flags[word] = bits, slot.rank[part.index * kWords + word] = rank;
       live_rows += WarpSum(__popc(bits));
     }
-    return live_rows;
+    report(live_rows);
   }
 
   template <class Slot>

@@ -124,10 +124,10 @@ struct Fold {
     }
   }
 
-  template <class Slot>
-  LOOKBACK_DEVICE Agg Reduce(Slot& slot, Part part) const {
+  template <class Slot, class Report>
+  LOOKBACK_DEVICE void Reduce(Slot& slot, Part part, Report report) const {
     const Place<In> place(part, args.rows);
-    if (place.PartIsBeyond()) return Agg::Of(args.op.Identity(), 0, false);
+    if (place.PartIsBeyond()) return report(Agg::Of(args.op.Identity(), 0, false));
     if constexpr (Slot::kHasKeys) slot.side.Prepare(part);
     if constexpr (Op::kHasNeutral) {
       if (place.PartLeft() < S::kPartRows) {  // padded, the last part can be bare too
@@ -138,17 +138,17 @@ struct Fold {
       }
     }
     const LaneScan scan = ScanLanes(slot, place);
+    const int heads = WarpSum(scan.heads);
+    report(Agg::Of(scan.value, heads, scan.any));
     if constexpr (Slot::kHasBits) {
       const u32 any = __ballot_sync(kAllLanes, scan.any);
       slot.side.value[kLanes * part.index + Lane()] = scan.value;
       if (Lane() == 0)
         slot.side.any[part.index] = any, slot.side.unbroken[part.index] = scan.unbroken;
     }
-    const int heads = WarpSum(scan.heads);
     if constexpr (Slot::kHasKeys) {
       if (KeysMakeRoom(heads)) NoteOverKeys(slot, place, scan, heads);
     }
-    return Agg::Of(scan.value, heads, scan.any);
   }
 
  protected:

@@ -1,6 +1,8 @@
-// One pass of a stable partition into at most 256 bins. A block owns a stretch of rows: one kernel
-// counts its bins, and after a scan of the counts another scatters a column.
+// One pass of a stable partition into at most 256 bins: count each tile's bins, scan the counts,
+// scatter. Neighbouring tiles scatter at the same time, so their short writes join in the cache.
 #pragma once
+
+#include <cuda_pipeline_primitives.h>
 
 #include "bitmap.cuh"
 #include "block_scan.cuh"
@@ -10,6 +12,9 @@
 namespace lookback::device {
 
 inline constexpr int kBins = 256;  // and threads in a block
+inline constexpr int kBinWarps = kBins / 32;
+inline constexpr int kBinItems = 16;
+inline constexpr int kBinTileRows = kBins * kBinItems;
 
 struct PartitionPass {
   const void* buckets;
@@ -17,27 +22,22 @@ struct PartitionPass {
   int shift;  // a row's bin is the byte of its bucket that starts at this bit
   u32 bins;
   u64 rows;
-  u64 stretch_rows;
-  // For each bin, for each stretch: its rows, and where they go. Absent for a single stretch.
-  u32* counts;
-  u64* bases;
+  u32 tiles;
+  u32 stretch_tiles;
+  u32 stretches;
+  // These three are absent for a single tile.
+  u32* counts;   // for each bin, for each stretch: its rows
+  u64* bases;    // likewise, where they go
+  u16* earlier;  // for each tile, for each bin: its rows in the stretch's earlier tiles
   u64* offsets;  // receives where each bin starts, and `rows`; optional
 
-  LOOKBACK_DEVICE u64 first() const { return blockIdx.x * stretch_rows; }
-  LOOKBACK_DEVICE u64 end() const { return min(first() + stretch_rows, rows); }
+  LOOKBACK_DEVICE int RowsIn(u64 tile) const {
+    return min(rows - tile * kBinTileRows, u64{kBinTileRows});
+  }
 
   template <class B>
   LOOKBACK_DEVICE u32 BinOf(B bucket) const {
     return static_cast<u32>(bucket) >> shift & (kBins - 1);
-  }
-
-  // Calls `f` with the buckets as the unsigned type of their width.
-  template <class F>
-  LOOKBACK_DEVICE void WithBuckets(F f) const {
-    if (bucket_width == 4) return f(static_cast<const u32*>(buckets));
-    if (bucket_width == 8) return f(static_cast<const u64*>(buckets));
-    if (bucket_width == 2) return f(static_cast<const u16*>(buckets));
-    f(static_cast<const u8*>(buckets));
   }
 };
 
@@ -45,23 +45,30 @@ template <class B>
 __global__ __launch_bounds__(kBins) void CountBins(const PartitionPass pass) {
   constexpr int kVectorRows = 16 / sizeof(B);
   __shared__ u32 counts[kBins];
-  counts[threadIdx.x] = 0;
-  __syncthreads();
-  const B* const buckets = static_cast<const B*>(pass.buckets) + pass.first();
-  const u32 rows = pass.end() - pass.first();
-  const u32 vectors = IsAligned(buckets) ? rows / kVectorRows : 0;
-#pragma unroll 4
-  for (u32 v = threadIdx.x; v < vectors; v += kBins) {
-    const auto vector = Packed<B, kVectorRows>::Read(buckets + v * kVectorRows);
+  const u32 bin = threadIdx.x;
+  const u32 first = blockIdx.x * pass.stretch_tiles;
+  counts[bin] = 0;
+  for (u64 tile = first; tile < min(first + pass.stretch_tiles, pass.tiles); ++tile) {
+    if (bin < pass.bins) pass.earlier[tile * pass.bins + bin] = counts[bin];
+    __syncthreads();
+    const B* const buckets = static_cast<const B*>(pass.buckets) + tile * kBinTileRows;
+    const int rows = pass.RowsIn(tile);
+    if (rows == kBinTileRows && IsAligned(buckets)) {
+      Packed<B, kVectorRows> vectors[kBinItems / kVectorRows];
 #pragma unroll
-    for (int i = 0; i < kVectorRows; ++i) atomicAdd(counts + pass.BinOf(vector[i]), 1);
+      for (int v = 0; v < kBinItems / kVectorRows; ++v) {
+        vectors[v] = vectors[v].Read(buckets + (v * kBins + threadIdx.x) * kVectorRows);
+      }
+#pragma unroll
+      for (int i = 0; i < kBinItems; ++i) {
+        atomicAdd(counts + pass.BinOf(vectors[i / kVectorRows][i % kVectorRows]), 1);
+      }
+    } else {
+      for (int i = threadIdx.x; i < rows; i += kBins) atomicAdd(counts + pass.BinOf(buckets[i]), 1);
+    }
+    __syncthreads();
   }
-  for (u32 i = vectors * kVectorRows + threadIdx.x; i < rows; i += kBins) {
-    atomicAdd(counts + pass.BinOf(buckets[i]), 1);
-  }
-  __syncthreads();
-  if (threadIdx.x < pass.bins)
-    pass.counts[threadIdx.x * gridDim.x + blockIdx.x] = counts[threadIdx.x];
+  if (bin < pass.bins) pass.counts[u64{bin} * pass.stretches + blockIdx.x] = counts[bin];
 }
 
 template <class T>
@@ -72,129 +79,167 @@ struct ScatterArgs {
   u32* to_validity;  // filled with ones
 };
 
-// Sorts each tile of its stretch in shared memory, so that a bin's rows leave together. Bins are
-// told apart by their low kBinBits bits.
+// A tile in shared memory. Its rows stay as they land, and only their order is sorted.
+template <class T>
+struct alignas(16) ScatterTile {
+  T row[kBinTileRows];
+  u32 order[kBinTileRows];     // a row's position in the tile, over its bin in the low byte
+  u16 next[kBinWarps][kBins];  // a warp's rows in each bin; then where in `order` they start
+  T* to[kBins];                // where place 0 of `order` would go, if it were in this bin
+  BlockScan<u32, kBins> scan;
+};
+
+// Bins are told apart by their low kBinBits bits.
 template <class T, int kBinBits>
 class Scatter {
  public:
-  static constexpr int kItems = sizeof(T) == 8 ? 16 : 24;
-  static constexpr int kWarps = kBins / 32;
-  static constexpr int kTileRows = kBins * kItems;
-
-  struct Shared {
-    T row[kTileRows];
-    u8 bin[kTileRows];
-    u16 next[kWarps][kBins];  // a warp's rows in each bin; then where in the tile they start
-    u64 shift[kBins];         // from a bin's places in the tile to those in the output
-    BlockScan<u32, kBins> scan;
-  };
-
   const PartitionPass& pass;
   const ScatterArgs<T>& args;
-  Shared& shared;
+  ScatterTile<T>& tile;
+  const u64 first = u64{blockIdx.x} * kBinTileRows;
+  const int count = pass.RowsIn(blockIdx.x);
+  // A thread ranks this row and every 32nd after it.
+  const int mine = threadIdx.x / 32 * 32 * kBinItems + Lane();
 
   LOOKBACK_DEVICE void Run() const {
-    const bool owns_bin = threadIdx.x < pass.bins;
-    u64 base = owns_bin && pass.bases ? pass.bases[threadIdx.x * gridDim.x + blockIdx.x] : 0;
-    u64 first = pass.first();
-    for (; first + kTileRows <= pass.end(); first += kTileRows) Tile<true>(first, kTileRows, base);
-    if (first < pass.end() || pass.rows == 0) Tile<false>(first, pass.end() - first, base);
+    // All loads start before anything waits for one.
+    const u32 bin = threadIdx.x;
+    const bool counted = pass.bases && bin < pass.bins;
+    const u64 base =
+        counted ? pass.bases[u64{bin} * pass.stretches + blockIdx.x / pass.stretch_tiles] : 0;
+    const u16 earlier = counted ? pass.earlier[u64{blockIdx.x} * pass.bins + bin] : 0;
+    StartReadingRows();
+    u32 tag[kBinItems];  // a row's bin, and then above it its rank in the warp
+    if (pass.bucket_width == 4) {
+      ReadBins<u32>(tag);
+    } else if (pass.bucket_width == 8) {
+      ReadBins<u64>(tag);
+    } else if (pass.bucket_width == 2) {
+      ReadBins<u16>(tag);
+    } else {
+      ReadBins<u8>(tag);
+    }
+
+    u16* const next = tile.next[threadIdx.x / 32];
+    reinterpret_cast<uint4*>(next)[Lane()] = {};
+#pragma unroll
+    for (u32& item : tag) {
+      const u32 peers = Peers(item);
+      __syncwarp();
+      const u32 rank = next[item] + __popc(peers & LanesBelow());
+      __syncwarp();
+      if (peers >> Lane() == 1) next[item] = rank + 1;
+      item = Pinned(item | rank << 8);
+    }
+    __syncthreads();
+    PlaceBins(base + earlier);
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < kBinItems; ++i) {
+      const u8 item_bin = tag[i];
+      tile.order[next[item_bin] + (tag[i] >> 8)] = (mine + 32 * i) << 8 | item_bin;
+    }
+    __pipeline_wait_prior(0);
+    __syncthreads();
+    if (args.to) WriteRows();
   }
 
  private:
-  // The lanes of the warp whose bin is this one's.
+  // Missing rows sort last.
+  template <class B>
+  LOOKBACK_DEVICE void ReadBins(u32 (&tag)[kBinItems]) const {
+    const B* const buckets = static_cast<const B*>(pass.buckets) + first + mine;
+    const int left = count - mine;
+#pragma unroll
+    for (int i = 0; i < kBinItems; ++i) {
+      tag[i] = 32 * i < left ? static_cast<u32>(buckets[32 * i]) : (pass.bins - 1) << pass.shift;
+    }
+#pragma unroll
+    for (u32& item : tag) item = pass.BinOf(item);
+  }
+
+  LOOKBACK_DEVICE void StartReadingRows() const {
+    constexpr int kVectorRows = 16 / sizeof(T);
+    if (args.from && count == kBinTileRows && IsAligned(args.from)) {
+#pragma unroll
+      for (int v = 0; v < kBinItems / kVectorRows; ++v) {
+        const int i = (v * kBins + threadIdx.x) * kVectorRows;
+        __pipeline_memcpy_async(tile.row + i, args.from + first + i, 16);
+      }
+    } else {
+#pragma unroll 4
+      for (int i = threadIdx.x; i < count; i += kBins) {
+        tile.row[i] = args.from ? args.from[first + i] : static_cast<T>(first + i);
+      }
+    }
+    __pipeline_commit();
+  }
+
+  // The lanes of the warp whose bin is this one's. In C++ each bit costs twice as much.
   LOOKBACK_DEVICE static u32 Peers(u32 bin) {
     u32 peers = kAllLanes;
 #pragma unroll
     for (int bit = 0; bit < kBinBits; ++bit) {
-      const bool set = (bin & 1U << bit) != 0;
-      const u32 voted = __ballot_sync(kAllLanes, set);
-      peers &= set ? voted : ~voted;
+      asm volatile(
+          "{ .reg .pred p; .reg .b32 v; and.b32 v, %1, %2; setp.ne.u32 p, v, 0;"
+          "  vote.sync.ballot.b32 v, p, -1; @!p not.b32 v, v; and.b32 %0, %0, v; }"
+          : "+r"(peers)
+          : "r"(bin), "r"(1U << bit));
     }
     return peers;
   }
 
-  // `base` is where the next row of this thread's bin goes.
-  template <bool kWhole>
-  LOOKBACK_DEVICE void Tile(u64 first, int count, u64& base) const {
-    const int warp = threadIdx.x / 32;
-    const int mine = warp * 32 * kItems + Lane();  // and every 32nd row after it
-    const auto present = [&](int i) { return kWhole || mine + 32 * i < count; };
-    // A row's bin, and above it its rank in the warp. Missing rows sort last.
-    u32 tag[kItems];
-    T rows[kItems];
-    pass.WithBuckets([&](const auto* buckets) {
-#pragma unroll
-      for (int i = 0; i < kItems; ++i) {
-        tag[i] = present(i) ? pass.BinOf(buckets[first + mine + 32 * i]) : pass.bins - 1;
-      }
-    });
-#pragma unroll
-    for (int i = 0; i < kItems; ++i) {
-      rows[i] = args.from && present(i) ? args.from[first + mine + 32 * i]
-                                        : static_cast<T>(first + mine + 32 * i);
-    }
-
-    u16* const next = shared.next[warp];
-    reinterpret_cast<uint4*>(next)[Lane()] = {};
-#pragma unroll
-    for (int i = 0; i < kItems; ++i) {
-      const u32 peers = Peers(tag[i]);
-      __syncwarp();
-      const u32 rank = next[tag[i]] + __popc(peers & LanesBelow());
-      __syncwarp();
-      if (peers >> Lane() == 1) next[tag[i]] = rank + 1;
-      tag[i] |= rank << 8;
-    }
-    __syncthreads();
-    PlaceBins(first, base);
-    __syncthreads();
-
-#pragma unroll
-    for (int i = 0; i < kItems; ++i) {
-      const u8 bin = tag[i];
-      const u32 place = next[bin] + (tag[i] >> 8);
-      if (args.validity && present(i) && !(args.validity[(first + mine) / 32 + i] >> Lane() & 1)) {
-        rows[i] = 0;
-        ClearBits(args.to_validity, shared.shift[bin] + place, 1);
-      }
-      shared.row[place] = rows[i];
-      shared.bin[place] = bin;
-    }
-    __syncthreads();
-    if (!args.to) return;
-#pragma unroll 8
-    for (int place = threadIdx.x; place < count; place += kBins) {
-      args.to[shared.shift[shared.bin[place]] + place] = shared.row[place];
-    }
-  }
-
-  LOOKBACK_DEVICE void PlaceBins(u64 first, u64& base) const {
+  // `base` is where the tile's first row of this thread's bin goes.
+  LOOKBACK_DEVICE void PlaceBins(u64 base) const {
     const u32 bin = threadIdx.x;
-    u32 before[kWarps];
+    u32 before[kBinWarps];
     u32 total = 0;
 #pragma unroll
-    for (int warp = 0; warp < kWarps; ++warp) before[warp] = total, total += shared.next[warp][bin];
+    for (int warp = 0; warp < kBinWarps; ++warp)
+      before[warp] = total, total += tile.next[warp][bin];
     u32 all;
-    const u32 start = shared.scan.Exclusive(total, 0U, Plus{}, all);
+    const u32 start = tile.scan.Exclusive(total, 0U, Plus{}, all);
 #pragma unroll
-    for (int warp = 0; warp < kWarps; ++warp) shared.next[warp][bin] = start + before[warp];
+    for (int warp = 0; warp < kBinWarps; ++warp) tile.next[warp][bin] = start + before[warp];
     if (!pass.bases) base = start;
     if (first == 0 && pass.offsets && bin < pass.bins) {
       pass.offsets[bin] = base;
       if (bin == 0) pass.offsets[pass.bins] = pass.rows;
     }
-    shared.shift[bin] = base - start;
-    base += total;
+    tile.to[bin] = args.to + (base - start);
+  }
+
+  LOOKBACK_DEVICE void WriteRows() const {
+    const auto target = [&](u32 entry, int place) {
+      T* const to = tile.to[entry % kBins] + place;
+      __builtin_assume(__isGlobal(to));
+      return to;
+    };
+    if (count == kBinTileRows && !args.validity) {
+#pragma unroll
+      for (int i = 0; i < kBinItems; ++i) {
+        const u32 entry = tile.order[i * kBins + threadIdx.x];
+        *target(entry, i * kBins + threadIdx.x) = tile.row[entry / kBins];
+      }
+      return;
+    }
+#pragma unroll 2
+    for (int place = threadIdx.x; place < count; place += kBins) {
+      const u32 entry = tile.order[place];
+      const u32 row = entry / kBins;
+      const bool valid = !args.validity || (args.validity[(first + row) / 32] >> row % 32 & 1) != 0;
+      *target(entry, place) = valid ? tile.row[row] : T{0};
+      if (!valid) ClearBits(args.to_validity, target(entry, place) - args.to, 1);
+    }
   }
 };
 
 template <class T, int kBinBits>
 __global__ __launch_bounds__(kBins,
-                             3) void ScatterKernel(const __grid_constant__ PartitionPass pass,
+                             4) void ScatterKernel(const __grid_constant__ PartitionPass pass,
                                                    const __grid_constant__ ScatterArgs<T> args) {
-  __shared__ alignas(16) typename Scatter<T, kBinBits>::Shared shared;
-  Scatter<T, kBinBits>{pass, args, shared}.Run();
+  extern __shared__ __align__(16) u8 tile[];
+  Scatter<T, kBinBits>{pass, args, *reinterpret_cast<ScatterTile<T>*>(tile)}.Run();
 }
 
 }  // namespace lookback::device

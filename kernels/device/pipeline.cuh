@@ -1,8 +1,8 @@
 // The driver for GPUs with bulk copies and 227 KiB of shared memory. One block stays on each SM,
 // and its warps form a pipeline around a ring of slots:
 //
-//   loader --landed--> reducers --reduced--> publisher --ready--> finishers --drained--> loader
-//                 `--> prefix warp ----------------------^
+//   loaders --landed--> reducers --reduced--> publisher --ready--> finishers --drained--> loaders
+//                  `--> prefix warp ----------------------^
 #pragma once
 
 #include "copy.cuh"
@@ -11,7 +11,9 @@
 
 namespace lookback::device {
 
-inline constexpr int kPipelineThreads = 32 * (2 * kParts + 3);
+// Loaders take turns, so that one draws its ticket while the other starts its copies.
+inline constexpr int kLoaders = 2;
+inline constexpr int kPipelineThreads = 32 * (2 * kParts + 2 + kLoaders);
 inline constexpr int kPipelineSharedBytes = 227 * 1024;
 // 32 times this many cells are fetched in one round trip. Keep that above the number of SMs.
 inline constexpr int kPipelineDepth = 6;
@@ -23,14 +25,14 @@ template <class A>
 struct Ring {
   using Slot = typename A::template Slot<true>;
   struct Control {
-    Barrier landed, reduced, ready, drained;
+    Barrier claimed, landed, reduced, ready, drained;
     u32 tile;
     typename A::Agg prefix;  // of all earlier tiles
     PartSums<A> parts;
   };
   using Scratch = typename A::template FoldScratch<kPipelineDepth>;
   static constexpr int kSlots =
-      (kPipelineSharedBytes - sizeof(Scratch) - 128) / (sizeof(Slot) + sizeof(Control));
+      (kPipelineSharedBytes - sizeof(Scratch)) / (sizeof(Slot) + sizeof(Control));
 
   Slot slot[kSlots];
   Control control[kSlots];
@@ -62,6 +64,7 @@ class Pipeline {
   using Slot = typename Ring<A>::Slot;
   using Control = typename Ring<A>::Control;
   static constexpr int kSlots = Ring<A>::kSlots;
+  static_assert(kSlots > kLoaders && sizeof(Ring<A>) <= kPipelineSharedBytes);
 
   const A& algorithm;
   const Batch& batch;
@@ -70,9 +73,10 @@ class Pipeline {
   LOOKBACK_DEVICE void Run() const {
     if (threadIdx.x < kSlots) {
       Control& control = ring.control[threadIdx.x];
+      control.claimed.Init(1);
       control.landed.Init(1);
       control.reduced.Init(kParts);
-      control.ready.Init(2);
+      control.ready.Init(kParts + 2);
       control.drained.Init(kParts);
       FenceBulkCopies();
     }
@@ -87,7 +91,7 @@ class Pipeline {
     } else if (warp == 2 * kParts + 1) {
       FindPrefixes();
     } else if (Lane() == 0) {
-      LoadTiles();
+      LoadTiles(warp - (2 * kParts + 2));
     }
   }
 
@@ -108,12 +112,18 @@ class Pipeline {
 
   // Draws a ticket only when it can load the tile at once, so that no block waits for a tile that
   // has not been started.
-  LOOKBACK_DEVICE void LoadTiles() const {
-    for (u32 turn = 0, tile = 0; tile < batch.tiles; ++turn) {
+  LOOKBACK_DEVICE void LoadTiles(int loader) const {
+    for (u32 turn = loader, tile = 0; tile < batch.tiles; turn += kLoaders) {
       Control& control = ring.control[turn % kSlots];
+      if (turn != 0) {  // a block's tickets must rise
+        Control& previous = ring.control[(turn - 1) % kSlots];
+        previous.claimed.Wait((turn - 1) / kSlots);
+        if (previous.tile >= batch.tiles) return;
+      }
       if (turn >= kSlots) control.drained.Wait(turn / kSlots - 1);
       // Every block draws exactly one ticket past the end, so the last draw resets the counter.
       control.tile = tile = atomicInc(batch.ticket, batch.tiles + gridDim.x - 1);
+      control.claimed.Arrive();
       if (tile < batch.tiles && algorithm.bulk()) {
         algorithm.Load(ring.slot[turn % kSlots], batch.first_tile + tile, BulkCopy{control.landed});
       }
@@ -129,10 +139,13 @@ class Pipeline {
                        ThreadCopy{32 * part + Lane(), algorithm.reversed_rows()});
         SyncSome<kTileThreads>();
       }
-      const auto mine = algorithm.Reduce(slot, Part{batch.first_tile + tile, part});
-      if (Lane() == 31) control.parts.sum[part] = mine;
+      algorithm.Reduce(slot, Part{batch.first_tile + tile, part}, [&](const typename A::Agg& mine) {
+        if (Lane() != 31) return;
+        control.parts.sum[part] = mine;
+        control.reduced.Arrive();
+      });
       __syncwarp();
-      if (Lane() == 31) control.reduced.Arrive();
+      if (Lane() == 0) control.ready.Arrive();
     });
   }
 
@@ -143,7 +156,7 @@ class Pipeline {
       const auto whole = control.parts.Scan(algorithm);
       if (Lane() != kParts - 1) return;
       // Publish only after the whole tile is loaded: a later tile may overwrite these rows at once.
-      if constexpr (A::kInPlace) FenceDevice();
+      if constexpr (A::kInPlace) FenceRelease();
       cells()[tile].Publish(algorithm.Condense(whole), batch.epoch);
       control.ready.Arrive();
     });
@@ -160,7 +173,7 @@ class Pipeline {
                                       ring.scratch);
         folded += count;
       }
-      if constexpr (A::kInPlace) FenceDevice();
+      if constexpr (A::kInPlace) FenceAcquire();
       __syncwarp();
       if (Lane() != 0) return;
       control.prefix = prefix;

@@ -70,21 +70,22 @@ __global__ __launch_bounds__(kTileThreads,
   algorithm.Load(shared.slot, part.tile,
                  ThreadCopy{static_cast<int>(threadIdx.x), algorithm.reversed_rows()});
   __syncthreads();
-  const auto mine = algorithm.Reduce(shared.slot, part);
-  if (Lane() == 31) shared.parts.sum[part.index] = mine;
+  algorithm.Reduce(shared.slot, part, [&](const typename A::Agg& mine) {
+    if (Lane() == 31) shared.parts.sum[part.index] = mine;
+  });
   __syncthreads();
 
   if (part.index == 0) {
     const auto whole = shared.parts.Scan(algorithm);
     AggCell<A>& cell = static_cast<AggCell<A>*>(batch.cells)[tile];
     const bool publishes = Lane() == kParts - 1;
-    if constexpr (A::kInPlace) FenceDevice();
+    if constexpr (A::kInPlace) FenceRelease();
     if (publishes) cell.Publish(whole, batch.epoch);
     const auto prefix = tile == 0 ? batch.Start(algorithm) : LookBack(algorithm, batch, tile);
     if constexpr (A::kInPlace) {
-      FenceDevice();  // acquires what this lane saw
+      FenceAcquire();
       __syncwarp();
-      FenceDevice();  // and releases what all lanes saw, with the prefix
+      FenceRelease();  // the prefix passes on what every lane has seen
     }
     if (publishes) {
       cell.Publish(algorithm.Combine(prefix, whole), batch.epoch + 1);

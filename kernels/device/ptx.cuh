@@ -20,8 +20,17 @@ LOOKBACK_DEVICE void LoadRelaxed(const u64* from, u64& low, u64& high) {
   asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];" : "=l"(low), "=l"(high) : "l"(from));
 }
 
-// Makes an earlier relaxed load an acquire, and a later relaxed store a release.
-LOOKBACK_DEVICE void FenceDevice() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+// Makes a later relaxed store a release.
+LOOKBACK_DEVICE void FenceRelease() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
+// Makes an earlier relaxed load an acquire. The one-sided fence does not wait for earlier stores.
+LOOKBACK_DEVICE void FenceAcquire() {
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ >= 13
+  asm volatile("fence.acquire.gpu;" ::: "memory");
+#else
+  FenceRelease();
+#endif
+}
 
 // A barrier among kThreads threads of the block, apart from __syncthreads.
 template <int kThreads>

@@ -131,7 +131,8 @@ struct ReduceByKey : Fold<Op, KeySource> {
   LOOKBACK_DEVICE void WriteKeys(Slot& slot, const Place<In>& place, const LaneScan& scan, Key* to,
                                  int rank, int count) const {
     if constexpr (Slot::kHasKeys) {
-      if (!this->KeysMakeRoom(count)) slot.side.Pack(place.part_first, scan.first.heads);
+      const bool packed = this->KeysMakeRoom(count) || count == S::kPartRows;
+      if (!packed) slot.side.Pack(place.part_first, scan.first.heads);
       __syncwarp();
       Flush(to, slot.side.rows() + place.part_first, count);
     } else {

@@ -11,6 +11,8 @@ cudaError_t Run(const PoolJob& job, Workspace& workspace, cudaStream_t stream) {
     const Condition is_live{{Type::kBool, job.live}, RangeTest::True()};
     LOOKBACK_CUDA_TRY(MarkPassing({&is_live, 1}, job.allocations, job.new_starts.validity, stream));
   }
+  // For a tile or two on each SM, a kernel to find the splits costs more than it saves.
+  PoolSplit* const splits = job.splits() > 256 ? job.scratch : nullptr;
   return WithWidth(Width(job.type), [&]<class T>(T) {
     const device::PoolArgs<T> args{static_cast<T*>(job.pool),
                                    job.rows,
@@ -21,10 +23,12 @@ cudaError_t Run(const PoolJob& job, Workspace& workspace, cudaStream_t stream) {
                                    job.live,
                                    static_cast<u64*>(job.new_starts.data),
                                    job.count,
-                                   job.scratch};
-    constexpr int kWarps = 4;
-    device::SplitKernel<<<CeilDiv(job.splits(), 31 * kWarps), 32 * kWarps, 0, stream>>>(args);
-    LOOKBACK_CUDA_TRY(cudaGetLastError());
+                                   splits};
+    if (splits != nullptr) {
+      constexpr int kWarps = 4;
+      device::SplitKernel<<<CeilDiv(job.splits(), 31 * kWarps), 32 * kWarps, 0, stream>>>(args);
+      LOOKBACK_CUDA_TRY(cudaGetLastError());
+    }
     return Launch(device::CompactPool<T>(args), workspace, stream);
   });
 }

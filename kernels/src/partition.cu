@@ -11,6 +11,7 @@ namespace lookback::gpu {
 namespace {
 
 static_assert(device::kBins == PartitionJob::kPassBuckets);
+static_assert(device::kBinTileRows == PartitionJob::kTileRows);
 
 template <class T>
 device::ScatterArgs<T> Typed(const Move& move) {
@@ -21,43 +22,53 @@ device::ScatterArgs<T> Typed(const Move& move) {
 class Pass {
  public:
   Pass(const PartitionJob& job, const void* buckets, int shift, u64* offsets, cudaStream_t stream)
-      : stretches_(job.stretches()), stream_(stream) {
-    const u32 bins = std::min<u32>(((job.bucket_count - 1) >> shift) + 1, device::kBins);
-    pass_ = {buckets,  Width(job.buckets.type), shift,   bins,
-             job.rows, job.stretch_rows(),      nullptr, nullptr,
-             offsets};
-    if (stretches_ == 1) return;
+      : pass_{.buckets = buckets,
+              .bucket_width = Width(job.buckets.type),
+              .shift = shift,
+              .bins = std::min<u32>(((job.bucket_count - 1) >> shift) + 1, device::kBins),
+              .rows = job.rows,
+              .tiles = static_cast<u32>(job.tiles()),
+              .stretch_tiles = job.stretch_tiles(),
+              .stretches = static_cast<u32>(job.stretches()),
+              .offsets = offsets},
+        stream_(stream) {
+    if (pass_.tiles == 1) return;
     pass_.bases = static_cast<u64*>(job.scratch);
-    pass_.counts = reinterpret_cast<u32*>(pass_.bases + stretches_ * device::kBins);
+    pass_.counts = reinterpret_cast<u32*>(pass_.bases + u64{pass_.stretches} * device::kBins);
+    pass_.earlier = reinterpret_cast<u16*>(pass_.counts + u64{pass_.stretches} * device::kBins);
   }
 
   cudaError_t Count(Workspace& workspace) const {
-    if (stretches_ == 1) return cudaSuccess;
+    if (pass_.tiles == 1) return cudaSuccess;
     WithWidth(pass_.bucket_width, [&]<class B>(B) {
-      device::CountBins<B><<<stretches_, device::kBins, 0, stream_>>>(pass_);
+      device::CountBins<B><<<pass_.stretches, device::kBins, 0, stream_>>>(pass_);
     });
     LOOKBACK_CUDA_TRY(cudaGetLastError());
     const Fold sum{.op = Operator::kSum,
                    .input = {Type::kUint32, pass_.counts},
                    .output_type = Type::kUint64,
                    .output = {pass_.bases}};
-    return Run(ScanJob{.rows = stretches_ * pass_.bins, .fold = sum, .exclusive = true}, workspace,
-               stream_);
+    return Run(ScanJob{.rows = u64{pass_.stretches} * pass_.bins, .fold = sum, .exclusive = true},
+               workspace, stream_);
   }
 
   cudaError_t Scatter(const Move& move) const {
     LOOKBACK_CUDA_TRY(MarkAll(move.to.validity, pass_.rows, stream_));
-    WithWidth(Width(move.from.type), [&]<class T>(T) {
+    return WithWidth(Width(move.from.type), [&]<class T>(T) {
+      constexpr int kBytes = sizeof(device::ScatterTile<T>);
       const auto kernel =
           pass_.bins <= 16 ? device::ScatterKernel<T, 4> : device::ScatterKernel<T, 8>;
-      kernel<<<stretches_, device::kBins, 0, stream_>>>(pass_, Typed<T>(move));
+      if constexpr (kBytes > 48 * 1024) {
+        LOOKBACK_CUDA_TRY(
+            cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes));
+      }
+      kernel<<<pass_.tiles, device::kBins, kBytes, stream_>>>(pass_, Typed<T>(move));
+      return cudaGetLastError();
     });
-    return cudaGetLastError();
   }
 
  private:
   device::PartitionPass pass_;
-  u64 stretches_;
   cudaStream_t stream_;
 };
 

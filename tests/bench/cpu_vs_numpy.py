@@ -16,7 +16,9 @@ ROWS = 1 << 26
 RUNS = 5
 
 
-def compare(client: lookback.Client, name: str, ours: Callable[[], Any], peer: Callable[[], Any]) -> None:
+def compare(
+    client: lookback.Client, name: str, ours: Callable[[], Any], peer: Callable[[], Any]
+) -> None:
     our_times, peer_times = [], []
     for _ in range(1 + RUNS):
         result = ours()
@@ -47,8 +49,18 @@ def main() -> None:
         print("| Case | Lookback, ms | NumPy, ms | Times NumPy |\n|---|--:|--:|--:|")
         compare(client, "scan/sum/i64", lambda: client.scan(i64), lambda: np.cumsum(i64))
         compare(client, "scan/sum/f32", lambda: client.scan(f32), lambda: np.cumsum(f32))
-        compare(client, "compact/mask/i32/keep_50", lambda: client.compact(i32, mask=mask), lambda: np.compress(mask, i32))
-        compare(client, "reduce_by_key/sum/i32/f32/runs_of_16", lambda: client.reduce_by_key(keys, f32), lambda: reduce_runs(keys, f32))
+        compare(
+            client,
+            "compact/mask/i32/keep_50",
+            lambda: client.compact(i32, mask=mask),
+            lambda: np.compress(mask, i32),
+        )
+        compare(
+            client,
+            "reduce_by_key/sum/i32/f32/runs_of_16",
+            lambda: client.reduce_by_key(keys, f32),
+            lambda: reduce_runs(keys, f32),
+        )
 
 
 if __name__ == "__main__":

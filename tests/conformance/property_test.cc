@@ -159,6 +159,13 @@ TEST_P(Properties, CompactPoolMatchesTheModel) {
   });
 }
 
+TEST_P(Properties, LongPoolsMatchTheModel) {
+  ForSeeds(1, 8, [](Generator& random) {
+    const Type type = random.Among({Type::kInt32, Type::kInt64});
+    ExpectPool(scheduler(), random, type, 8'000'000 / Width(type));
+  });
+}
+
 // One small hole, so that every tile overwrites rows of the tile before it.
 TEST_P(Properties, ALongPoolSlidesDownOverItself) {
   constexpr u64 kRows = 5'000'000;

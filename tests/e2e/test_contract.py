@@ -42,6 +42,22 @@ def test_encoding_overrides_the_requests_form(server):
     assert response.count == 2
 
 
+def test_partition(server):
+    request = ops.PartitionRequest(
+        columns=[INTS], buckets={"ints": [2, 0, 2]}, bucket_count=3, return_indices=True
+    )
+    response = server.stub.Partition(request)
+    assert response.columns[0].ints == [2, 1, 3]
+    assert (response.offsets.ints, response.indices.ints) == ([0, 1, 1, 3], [1, 0, 2])
+
+
+def test_compact_pool(server):
+    request = ops.CompactPoolRequest(pool=INTS, starts={"ints": [0, 1, 2]}, live=BOOLS)
+    response = server.stub.CompactPool(request)
+    assert response.pool.ints == [1, 3]
+    assert (response.starts.ints, response.starts.nulls) == ([0, 0, 1], [1])
+
+
 def test_server_info(server):
     info = server.stub.GetServerInfo(service_pb2.GetServerInfoRequest())
     assert info.version
@@ -62,6 +78,15 @@ def reduce_by_key(**fields):
 
 def compact(**fields):
     return "Compact", ops.CompactRequest(**{"columns": [INTS], **fields})
+
+
+def partition(**fields):
+    return "Partition", ops.PartitionRequest(**{"buckets": INTS, "bucket_count": 4, **fields})
+
+
+def compact_pool(**fields):
+    defaults = {"pool": INTS, "starts": INTS, "live": BOOLS}
+    return "CompactPool", ops.CompactPoolRequest(**{**defaults, **fields})
 
 
 INT32 = {"type": "DATA_TYPE_INT32"}
@@ -120,6 +145,19 @@ INVALID = {
     "predicates[0].column is 1": compact(predicates=[{"column": 1, **LESS}]),
     "predicates[0].comparison is required": compact(predicates=[{}]),
     "predicates[0].operand is required": compact(predicates=[LESS]),
+    "bucket_count is required": partition(bucket_count=0),
+    "buckets[2] is 3, outside [0, 3)": partition(bucket_count=3),
+    "buckets[0] is -1, outside [0, 300)": partition(
+        buckets={"ints": [-1], "type": "DATA_TYPE_INT8"}, bucket_count=300
+    ),
+    "buckets[1] is null": partition(buckets={"nulls": [1], **INTS}),
+    "buckets is FLOAT64": partition(buckets=FLOATS),
+    "buckets has 3 rows but columns[0] has 1": partition(columns=[{"ints": [1]}]),
+    "live is required": compact_pool(live=None),
+    "live[0] is null": compact_pool(live={"nulls": [0], **BOOLS}),
+    "live has 3 rows but starts has 1": compact_pool(starts={"ints": [0]}),
+    "starts[2] is 4, outside [0, 3]": compact_pool(starts={"ints": [0, 1, 4]}),
+    "starts[1] is 0, less than": compact_pool(starts={"ints": [1, 0, 2]}),
 }
 UNIMPLEMENTED = {
     "keep": scan(keep={}),
@@ -131,6 +169,7 @@ UNIMPLEMENTED = {
     ),
 }
 EXHAUSTED = {
+    "bucket_count is 16777217": partition(bucket_count=2**24 + 1),
     "columns has more than 256": compact(columns=[{}] * 257),
     "aggregates has more than 256": reduce_by_key(aggregates=[SUM] * 257),
     "but the pool is 256 MiB": reduce_by_key(

@@ -1,5 +1,0 @@
-cmake_minimum_required(VERSION 3.25)
-project(example LANGUAGES CXX CUDA)
-find_package(lookback-kernels REQUIRED)
-add_executable(example example.cu)
-target_link_libraries(example lookback::kernels)
