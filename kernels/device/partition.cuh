@@ -79,37 +79,42 @@ struct ScatterArgs {
   u32* to_validity;  // filled with ones
 };
 
-// A tile in shared memory. Its rows stay as they land, and only their order is sorted.
-template <class T>
+// kTiles tiles in shared memory. The rows stay as they land, and only their order is sorted.
+template <class T, int kTiles>
 struct alignas(16) ScatterTile {
-  T row[kBinTileRows];
-  u32 order[kBinTileRows];     // a row's position in the tile, over its bin in the low byte
+  static constexpr int kRows = kTiles * kBinTileRows;
+  T row[kRows];
+  u32 order[kRows];            // a row's position in the tile, over its bin in the low byte
   u16 next[kBinWarps][kBins];  // a warp's rows in each bin; then where in `order` they start
   T* to[kBins];                // where place 0 of `order` would go, if it were in this bin
   BlockScan<u32, kBins> scan;
 };
 
-// Bins are told apart by their low kBinBits bits.
-template <class T, int kBinBits>
+// Bins are told apart by their low kBinBits bits. Two tiles at once make each bin's writes longer.
+template <class T, int kBinBits, int kTiles>
 class Scatter {
  public:
+  static constexpr int kItems = kTiles * kBinItems;
+  static constexpr int kRows = kTiles * kBinTileRows;
+
   const PartitionPass& pass;
   const ScatterArgs<T>& args;
-  ScatterTile<T>& tile;
-  const u64 first = u64{blockIdx.x} * kBinTileRows;
-  const int count = pass.RowsIn(blockIdx.x);
+  ScatterTile<T, kTiles>& tile;
+  const u64 first = u64{blockIdx.x} * kRows;
+  const int count = min(pass.rows - first, u64{kRows});
   // A thread ranks this row and every 32nd after it.
-  const int mine = threadIdx.x / 32 * 32 * kBinItems + Lane();
+  const int mine = threadIdx.x / 32 * 32 * kItems + Lane();
 
   LOOKBACK_DEVICE void Run() const {
     // All loads start before anything waits for one.
     const u32 bin = threadIdx.x;
     const bool counted = pass.bases && bin < pass.bins;
     const u64 base =
-        counted ? pass.bases[u64{bin} * pass.stretches + blockIdx.x / pass.stretch_tiles] : 0;
-    const u16 earlier = counted ? pass.earlier[u64{blockIdx.x} * pass.bins + bin] : 0;
+        counted ? pass.bases[u64{bin} * pass.stretches + blockIdx.x * kTiles / pass.stretch_tiles]
+                : 0;
+    const u16 earlier = counted ? pass.earlier[u64{blockIdx.x} * kTiles * pass.bins + bin] : 0;
     StartReadingRows();
-    u32 tag[kBinItems];  // a row's bin, and then above it its rank in the warp
+    u32 tag[kItems];  // a row's bin, and then above it its rank in the warp
     if (pass.bucket_width == 4) {
       ReadBins<u32>(tag);
     } else if (pass.bucket_width == 8) {
@@ -135,7 +140,7 @@ class Scatter {
     PlaceBins(base + earlier);
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < kBinItems; ++i) {
+    for (int i = 0; i < kItems; ++i) {
       const u8 item_bin = tag[i];
       tile.order[next[item_bin] + (tag[i] >> 8)] = (mine + 32 * i) << 8 | item_bin;
     }
@@ -147,11 +152,11 @@ class Scatter {
  private:
   // Missing rows sort last.
   template <class B>
-  LOOKBACK_DEVICE void ReadBins(u32 (&tag)[kBinItems]) const {
+  LOOKBACK_DEVICE void ReadBins(u32 (&tag)[kItems]) const {
     const B* const buckets = static_cast<const B*>(pass.buckets) + first + mine;
     const int left = count - mine;
 #pragma unroll
-    for (int i = 0; i < kBinItems; ++i) {
+    for (int i = 0; i < kItems; ++i) {
       tag[i] = 32 * i < left ? static_cast<u32>(buckets[32 * i]) : (pass.bins - 1) << pass.shift;
     }
 #pragma unroll
@@ -160,9 +165,9 @@ class Scatter {
 
   LOOKBACK_DEVICE void StartReadingRows() const {
     constexpr int kVectorRows = 16 / sizeof(T);
-    if (args.from && count == kBinTileRows && IsAligned(args.from)) {
+    if (args.from && count == kRows && IsAligned(args.from)) {
 #pragma unroll
-      for (int v = 0; v < kBinItems / kVectorRows; ++v) {
+      for (int v = 0; v < kItems / kVectorRows; ++v) {
         const int i = (v * kBins + threadIdx.x) * kVectorRows;
         __pipeline_memcpy_async(tile.row + i, args.from + first + i, 16);
       }
@@ -215,9 +220,9 @@ class Scatter {
       __builtin_assume(__isGlobal(to));
       return to;
     };
-    if (count == kBinTileRows && !args.validity) {
+    if (count == kRows && !args.validity) {
 #pragma unroll
-      for (int i = 0; i < kBinItems; ++i) {
+      for (int i = 0; i < kItems; ++i) {
         const u32 entry = tile.order[i * kBins + threadIdx.x];
         *target(entry, i * kBins + threadIdx.x) = tile.row[entry / kBins];
       }
@@ -234,12 +239,12 @@ class Scatter {
   }
 };
 
-template <class T, int kBinBits>
+template <class T, int kBinBits, int kTiles>
 __global__ __launch_bounds__(kBins,
                              4) void ScatterKernel(const __grid_constant__ PartitionPass pass,
                                                    const __grid_constant__ ScatterArgs<T> args) {
   extern __shared__ __align__(16) u8 tile[];
-  Scatter<T, kBinBits>{pass, args, *reinterpret_cast<ScatterTile<T>*>(tile)}.Run();
+  Scatter<T, kBinBits, kTiles>{pass, args, *reinterpret_cast<ScatterTile<T, kTiles>*>(tile)}.Run();
 }
 
 }  // namespace lookback::device

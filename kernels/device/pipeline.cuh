@@ -76,8 +76,8 @@ class Pipeline {
       control.claimed.Init(1);
       control.landed.Init(1);
       control.reduced.Init(kParts);
-      control.ready.Init(kParts + 2);
-      control.drained.Init(kParts);
+      control.ready.Init(kTileThreads + 2 * kLanes);
+      control.drained.Init(kTileThreads);
       FenceBulkCopies();
     }
     __syncthreads();
@@ -144,8 +144,7 @@ class Pipeline {
         control.parts.sum[part] = mine;
         control.reduced.Arrive();
       });
-      __syncwarp();
-      if (Lane() == 0) control.ready.Arrive();
+      control.ready.Arrive();
     });
   }
 
@@ -154,10 +153,11 @@ class Pipeline {
     ForEachTile([&](u32 tile, Slot&, Control& control, u32 lap) {
       control.reduced.Wait(lap);
       const auto whole = control.parts.Scan(algorithm);
-      if (Lane() != kParts - 1) return;
-      // Publish only after the whole tile is loaded: a later tile may overwrite these rows at once.
-      if constexpr (A::kInPlace) FenceRelease();
-      cells()[tile].Publish(algorithm.Condense(whole), batch.epoch);
+      if (Lane() == kParts - 1) {
+        // Only after the whole tile is loaded: a later tile may overwrite these rows at once.
+        if constexpr (A::kInPlace) FenceRelease();
+        cells()[tile].Publish(algorithm.Condense(whole), batch.epoch);
+      }
       control.ready.Arrive();
     });
   }
@@ -174,9 +174,7 @@ class Pipeline {
         folded += count;
       }
       if constexpr (A::kInPlace) FenceAcquire();
-      __syncwarp();
-      if (Lane() != 0) return;
-      control.prefix = prefix;
+      if (Lane() == 0) control.prefix = prefix;
       control.ready.Arrive();
     });
   }
@@ -186,8 +184,7 @@ class Pipeline {
       control.ready.Wait(lap);
       control.parts.Finish(algorithm, batch, tile, part, control.prefix, slot);
       FenceBulkCopies();
-      __syncwarp();
-      if (Lane() == 0) control.drained.Arrive();
+      control.drained.Arrive();
     });
   }
 };

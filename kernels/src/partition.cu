@@ -21,7 +21,8 @@ device::ScatterArgs<T> Typed(const Move& move) {
 
 class Pass {
  public:
-  Pass(const PartitionJob& job, const void* buckets, int shift, u64* offsets, cudaStream_t stream)
+  Pass(const PartitionJob& job, const void* buckets, int shift, u64* offsets, Workspace& workspace,
+       cudaStream_t stream)
       : pass_{.buckets = buckets,
               .bucket_width = Width(job.buckets.type),
               .shift = shift,
@@ -31,6 +32,7 @@ class Pass {
               .stretch_tiles = job.stretch_tiles(),
               .stretches = static_cast<u32>(job.stretches()),
               .offsets = offsets},
+        workspace_(workspace),
         stream_(stream) {
     if (pass_.tiles == 1) return;
     pass_.bases = static_cast<u64*>(job.scratch);
@@ -38,7 +40,7 @@ class Pass {
     pass_.earlier = reinterpret_cast<u16*>(pass_.counts + u64{pass_.stretches} * device::kBins);
   }
 
-  cudaError_t Count(Workspace& workspace) const {
+  cudaError_t Count() const {
     if (pass_.tiles == 1) return cudaSuccess;
     WithWidth(pass_.bucket_width, [&]<class B>(B) {
       device::CountBins<B><<<pass_.stretches, device::kBins, 0, stream_>>>(pass_);
@@ -49,26 +51,40 @@ class Pass {
                    .output_type = Type::kUint64,
                    .output = {pass_.bases}};
     return Run(ScanJob{.rows = u64{pass_.stretches} * pass_.bins, .fold = sum, .exclusive = true},
-               workspace, stream_);
+               workspace_, stream_);
   }
 
   cudaError_t Scatter(const Move& move) const {
     LOOKBACK_CUDA_TRY(MarkAll(move.to.validity, pass_.rows, stream_));
     return WithWidth(Width(move.from.type), [&]<class T>(T) {
-      constexpr int kBytes = sizeof(device::ScatterTile<T>);
-      const auto kernel =
-          pass_.bins <= 16 ? device::ScatterKernel<T, 4> : device::ScatterKernel<T, 8>;
-      if constexpr (kBytes > 48 * 1024) {
-        LOOKBACK_CUDA_TRY(
-            cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes));
+      if (pass_.bins <= 16) return Launch<T, 4, 1>(move);
+      if constexpr (sizeof(T) <= 4) {
+        int room = 0;
+        LOOKBACK_CUDA_TRY(cudaDeviceGetAttribute(&room, cudaDevAttrMaxSharedMemoryPerBlockOptin,
+                                                 workspace_.device()));
+        // Where tiles are so many that pairs of them still fill the GPU.
+        if (pass_.stretch_tiles > 1 && room >= sizeof(device::ScatterTile<T, 2>))
+          return Launch<T, 8, 2>(move);
       }
-      kernel<<<pass_.tiles, device::kBins, kBytes, stream_>>>(pass_, Typed<T>(move));
-      return cudaGetLastError();
+      return Launch<T, 8, 1>(move);
     });
   }
 
  private:
+  template <class T, int kBinBits, int kTiles>
+  cudaError_t Launch(const Move& move) const {
+    constexpr int kBytes = sizeof(device::ScatterTile<T, kTiles>);
+    const auto kernel = device::ScatterKernel<T, kBinBits, kTiles>;
+    if constexpr (kBytes > 48 * 1024) {
+      LOOKBACK_CUDA_TRY(
+          cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes));
+    }
+    kernel<<<CeilDiv(pass_.tiles, kTiles), device::kBins, kBytes, stream_>>>(pass_, Typed<T>(move));
+    return cudaGetLastError();
+  }
+
   device::PartitionPass pass_;
+  Workspace& workspace_;
   cudaStream_t stream_;
 };
 
@@ -102,8 +118,8 @@ __global__ void FindOffsets(const B* sorted, u64 rows, u64* offsets, u32 bucket_
 }
 
 cudaError_t RunOnePass(const PartitionJob& job, Workspace& workspace, cudaStream_t stream) {
-  const Pass pass(job, job.buckets.data, 0, job.offsets, stream);
-  LOOKBACK_CUDA_TRY(pass.Count(workspace));
+  const Pass pass(job, job.buckets.data, 0, job.offsets, workspace, stream);
+  LOOKBACK_CUDA_TRY(pass.Count());
   for (const Move& move : job.columns) LOOKBACK_CUDA_TRY(pass.Scatter(move));
   // Every scatter writes the offsets, so there must be one, even of nothing.
   if (job.indices == nullptr && !job.columns.empty()) return cudaSuccess;
@@ -119,8 +135,8 @@ cudaError_t RunPasses(const PartitionJob& job, Workspace& workspace, cudaStream_
                        byte % 2 * (job.bucket_bytes() + job.index_bytes());
     u64* const moved =
         is_last && job.indices ? job.indices : reinterpret_cast<u64*>(sorted + job.bucket_bytes());
-    const Pass pass(job, buckets, 8 * byte, nullptr, stream);
-    LOOKBACK_CUDA_TRY(pass.Count(workspace));
+    const Pass pass(job, buckets, 8 * byte, nullptr, workspace, stream);
+    LOOKBACK_CUDA_TRY(pass.Count());
     LOOKBACK_CUDA_TRY(pass.Scatter({{job.buckets.type, buckets}, {sorted}}));
     LOOKBACK_CUDA_TRY(pass.Scatter({{Type::kUint64, indices}, {moved}}));
     buckets = sorted;

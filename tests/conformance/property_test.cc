@@ -139,7 +139,7 @@ TEST_P(Properties, PartitionMatchesTheModel) {
 }
 
 TEST_P(Properties, ALongPartitionMatchesTheModel) {
-  ForSeeds(1, 3, [](Generator& random) { ExpectPartition(scheduler(), random, 4'300'000); });
+  ForSeeds(1, 6, [](Generator& random) { ExpectPartition(scheduler(), random, 4'300'000); });
 }
 
 void ExpectPool(Scheduler& scheduler, Generator& random, Type type, u64 rows) {
