@@ -10,8 +10,9 @@ add_compile_definitions(LOOKBACK_VERSION="${PROJECT_VERSION}")
 add_library(lookback_engine STATIC
   engine/admission.cc engine/checks.cc engine/column.cc engine/compact.cc engine/compact_pool.cc
   engine/fold_rules.cc engine/frame.cc engine/launch.cc engine/partition.cc engine/predicate.cc
-  engine/reduce_by_key.cc engine/scalar.cc engine/scan.cc engine/scheduler.cc engine/segmenter.cc
-  engine/stream.cc memory/pool.cc)
+  engine/reader.cc engine/reduce_by_key.cc engine/scalar.cc engine/scan.cc engine/scheduler.cc
+  engine/segmenter.cc engine/slide.cc engine/store.cc engine/stream.cc engine/uploader.cc
+  memory/pool.cc)
 target_link_libraries(lookback_engine PUBLIC absl::statusor absl::str_format absl::strings Threads::Threads)
 
 add_library(lookback_cpu STATIC
@@ -31,7 +32,7 @@ endif()
 
 add_library(lookback_rpc STATIC
   metrics/metrics.cc rpc/call.cc rpc/decode_columns.cc rpc/encode_columns.cc rpc/handlers.cc
-  rpc/options.cc rpc/server.cc rpc/wire.cc)
+  rpc/options.cc rpc/resident_handlers.cc rpc/server.cc rpc/serving.cc rpc/wire.cc)
 target_link_libraries(lookback_rpc PUBLIC
   lookback_engine lookback_proto gRPC::grpc++_reflection prometheus-cpp::core)
 

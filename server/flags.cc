@@ -82,6 +82,10 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   AddTime(app, "--stream-idle-timeout", flags.server.idle_timeout,
           "Ends a call that neither sends nor reads");
   AddTime(app, "--drain-timeout", flags.drain_timeout, "How long running calls get after SIGTERM");
+  AddTime(app, "--default-lease", flags.server.default_lease,
+          "How long an unused resident column lives");
+  AddTime(app, "--max-lease", flags.server.max_lease,
+          "The longest lease that a client may ask for");
   for (CLI::Option* option : app.get_options()) {
     if (option == app.get_help_ptr()) continue;
     option->envname(
@@ -93,6 +97,10 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
     app.parse(argc, argv);
     if (flags.server.host_memory_bytes < flags.server.max_message_bytes) {
       throw CLI::ValidationError("--host-memory", "must be at least --max-message-size");
+    }
+    if (flags.server.default_lease.count() == 0 ||
+        flags.server.default_lease > flags.server.max_lease) {
+      throw CLI::ValidationError("--default-lease", "must be more than 0, and at most --max-lease");
     }
     if (flags.server.idle_timeout.count() == 0) {
       throw CLI::ValidationError("--stream-idle-timeout", "must be more than 0");

@@ -37,7 +37,7 @@ absl::Status Serve(const Flags& flags) {
 
   LOOKBACK_ASSIGN(Backend backend, CreateBackend(flags));
   spdlog::info("device {} ({}) with a pool of {}", backend.id, backend.name,
-               FormatBytes(backend.memory_bytes));
+               FormatBytes(backend.pool_bytes));
   const auto lost = backend.lost;
   LOOKBACK_ASSIGN(const auto server, Server::Create(flags.server, std::move(backend)));
   std::atomic<bool> draining = false;

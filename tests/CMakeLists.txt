@@ -20,7 +20,8 @@ lookback_add_tests(lookback-unit-tests unit/floats_test.cc unit/pool_test.cc uni
                    LINK lookback_test_support lookback_cpu)
 lookback_add_tests(lookback-conformance-tests
                    conformance/float_bits_test.cc conformance/lost_device_test.cc
-                   conformance/property_test.cc conformance/values_test.cc
+                   conformance/property_test.cc conformance/resident_test.cc
+                   conformance/values_test.cc
                    LINK lookback_test_fixture)
 lookback_add_tests(lookback-client-tests e2e/cpp_client_test.cc
                    LINK lookback::client lookback_cpu lookback_rpc)

@@ -10,6 +10,7 @@
 #include <fstream>
 
 #include "server/cpu/operations.h"
+#include "server/memory/reserve.h"
 #include "server/status.h"
 
 namespace lookback {
@@ -19,6 +20,11 @@ class CpuExecutor final : public Executor {
  public:
   absl::Status Upload(void* to, std::string_view from) override {
     from.copy(static_cast<char*>(to), from.size());
+    return absl::OkStatus();
+  }
+
+  absl::Status Copy(void* to, const void* from, u64 bytes) override {
+    std::memcpy(to, from, bytes);
     return absl::OkStatus();
   }
 
@@ -48,11 +54,12 @@ u64 MemoryLimit() {
 }  // namespace
 
 absl::StatusOr<Backend> CreateCpuBackend(std::optional<u64> pool_bytes) {
-  const u64 bytes = pool_bytes.value_or(MemoryLimit() / 4);
+  const u64 pool = pool_bytes.value_or(MemoryLimit() / 4);
+  const u64 bytes = Reserve::WithPool(pool);
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) {
-    return Exhausted("cannot map a pool of %s: %s; lower --pool-size", FormatBytes(bytes),
+    return Exhausted("cannot map a pool of %s: %s; lower --pool-size", FormatBytes(pool),
                      std::strerror(errno));
   }
   madvise(memory, bytes, MADV_HUGEPAGE);
@@ -60,7 +67,7 @@ absl::StatusOr<Backend> CreateCpuBackend(std::optional<u64> pool_bytes) {
   Backend backend{.id = "cpu",
                   .name = absl::StrCat("CPU, ", threads, " threads"),
                   .memory = {static_cast<u8*>(memory), [bytes](u8* at) { munmap(at, bytes); }},
-                  .memory_bytes = bytes};
+                  .pool_bytes = pool};
   backend.executors.resize(std::max(threads, 4));
   for (auto& executor : backend.executors) executor = std::make_unique<CpuExecutor>();
   return backend;

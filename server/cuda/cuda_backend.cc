@@ -9,6 +9,7 @@
 #include "kernels/launchers.h"
 #include "server/cuda/handles.h"
 #include "server/cuda/staging_ring.h"
+#include "server/memory/reserve.h"
 #include "server/status.h"
 
 namespace lookback {
@@ -33,6 +34,11 @@ class CudaExecutor final : public Executor {
 
   absl::Status Upload(void* to, std::string_view from) override {
     return OnDevice([&] { return ring_.Upload(to, from); });
+  }
+
+  absl::Status Copy(void* to, const void* from, u64 bytes) override {
+    return OnDevice(
+        [&] { return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_.get()); });
   }
 
   absl::Status Run(const Job& job) override {
@@ -89,9 +95,9 @@ cudaError_t Allocate(const CudaOptions& options, Backend& backend) {
   size_t free = 0;
   size_t total = 0;
   LOOKBACK_CUDA_TRY(cudaMemGetInfo(&free, &total));
-  backend.memory_bytes = options.pool_bytes.value_or(free / 5 * 4);
+  backend.pool_bytes = options.pool_bytes.value_or(free / 5 * 4);
   DeviceMemory memory;
-  LOOKBACK_CUDA_TRY(CreateInto(memory, cudaMalloc, backend.memory_bytes));
+  LOOKBACK_CUDA_TRY(CreateInto(memory, cudaMalloc, Reserve::WithPool(backend.pool_bytes)));
   backend.memory = std::static_pointer_cast<u8>(std::shared_ptr<void>(std::move(memory)));
   return cudaSuccess;
 }
@@ -113,7 +119,7 @@ absl::StatusOr<Backend> CreateCudaBackend(const CudaOptions& options) {
   backend.name = properties.name;
   if (const cudaError_t error = Allocate(options, backend)) {
     return Exhausted("cannot allocate a pool of %s on %s: %s; lower --pool-size",
-                     FormatBytes(backend.memory_bytes), backend.id, cudaGetErrorString(error));
+                     FormatBytes(backend.pool_bytes), backend.id, cudaGetErrorString(error));
   }
   return backend;
 }

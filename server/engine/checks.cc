@@ -37,17 +37,22 @@ absl::Status CheckIsInteger(const Column& column) {
   return Invalid("%s is %s but must have an integer type", column.Name(), Info(column.type).name);
 }
 
-absl::Status CheckHasNoNulls(const Column& column) {
-  for (u64 row = 0; !column.validity.empty() && row < column.rows; ++row) {
-    if (column.IsNull(row))
-      return Invalid("%s[%d] is null, which no row of it may be", column.Name(), row);
-  }
-  return absl::OkStatus();
+absl::Status CheckHasNoNulls(const Column& column, Reader& reader) {
+  if (column.validity.empty() && !column.resident_validity) return absl::OkStatus();
+  LOOKBACK_ASSIGN(const auto row, reader.FirstFailure(column, RangeTest::Everything()));
+  return row ? Invalid("%s[%d] is null, which no row of it may be", column.Name(), *row)
+             : absl::OkStatus();
 }
 
-absl::StatusOr<Column> RisingPositions(const Column& column, u64 last) {
-  LOOKBACK_TRY(CheckIsInteger(column));
-  LOOKBACK_TRY(CheckHasNoNulls(column));
+absl::StatusOr<Column> RisingPositions(const Column& given, u64 last, Reader& reader) {
+  constexpr u64 kMostResident = 1 << 26;  // they pass through host memory
+  LOOKBACK_TRY(CheckIsInteger(given));
+  LOOKBACK_TRY(CheckHasNoNulls(given, reader));
+  if (given.IsResident() && given.rows > kMostResident) {
+    return Exhausted("%s has %d rows but the limit is %d; split the request", given.Name(),
+                     given.rows, kMostResident);
+  }
+  LOOKBACK_ASSIGN(const Column column, reader.Read(given, 0, given.rows));
   const u64 most = std::min(last, static_cast<u64>(Highest(column.type)));
   Column positions{column.field, column.index, Type::kUint64, column.rows};
   positions.data.resize(column.rows * sizeof(u64));

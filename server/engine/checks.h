@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "server/engine/column.h"
+#include "server/engine/reader.h"
 
 namespace lookback {
 
@@ -18,9 +19,9 @@ absl::StatusOr<u64> CommonRows(const Table& table, std::string_view apart = {});
 
 absl::Status CheckIsBool(const Column& column);
 absl::Status CheckIsInteger(const Column& column);
-absl::Status CheckHasNoNulls(const Column& column);
+absl::Status CheckHasNoNulls(const Column& column, Reader& reader);
 
-// Integers in [0, last] that never fall, none of them null, as UINT64.
-absl::StatusOr<Column> RisingPositions(const Column& column, u64 last);
+// Integers in [0, last] that never fall, none of them null, as UINT64 in host memory.
+absl::StatusOr<Column> RisingPositions(const Column& given, u64 last, Reader& reader);
 
 }  // namespace lookback

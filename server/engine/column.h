@@ -1,6 +1,7 @@
-// Columns and tables in host memory.
+// Columns and tables.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,6 +9,8 @@
 #include "kernels/types.h"
 
 namespace lookback {
+
+class Block;
 
 struct Column {
   // Where it stands in a request or a response: a field, and a position if that is a list.
@@ -19,8 +22,15 @@ struct Column {
   std::string data;
   std::string validity;  // a bit for each row; empty if no row is null
 
+  // A resident column has these instead of `data` and `validity`. Its rows never change.
+  std::shared_ptr<Block> resident_data;
+  std::shared_ptr<Block> resident_validity;  // optional
+
   // Such as "values[1]".
   std::string Name() const;
+  bool IsResident() const { return resident_data != nullptr; }
+
+  // The rest see the rows in host memory. See Reader for resident ones.
   bool IsNull(u64 row) const;
   // The row's bits, zero-extended.
   u64 BitsAt(u64 row) const;

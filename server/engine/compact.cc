@@ -19,7 +19,9 @@ class Compact final : public Operation {
       : mover_(std::move(mover)), tests_(std::move(tests)) {}
 
   Table Outputs() const override { return mover_.outputs(); }
-  absl::StatusOr<u64> Check(const Table& table) override { return CommonRows(table); }
+  absl::StatusOr<u64> Check(const Table& table, Reader& /*reader*/) override {
+    return CommonRows(table);
+  }
 
   Job Lay(Frame& frame) const override {
     CompactJob job{.first_index = frame.chunk().position, .count = frame.Scratch<u64>(1)};

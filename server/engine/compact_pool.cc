@@ -14,20 +14,20 @@ class CompactPool final : public Operation {
     return {{.field = "pool", .type = type_}, {.field = "starts", .type = Type::kInt64}};
   }
 
-  absl::StatusOr<u64> Check(const Table& table) override {
+  absl::StatusOr<u64> Check(const Table& table, Reader& reader) override {
     LOOKBACK_TRY(CheckIsBool(table[live_]));
-    LOOKBACK_TRY(CheckHasNoNulls(table[live_]));
+    LOOKBACK_TRY(CheckHasNoNulls(table[live_], reader));
     LOOKBACK_TRY(CommonRows(table, "pool").status());
-    LOOKBACK_ASSIGN(positions_, RisingPositions(table[starts_], table[pool_].rows));
+    LOOKBACK_ASSIGN(positions_, RisingPositions(table[starts_], table[pool_].rows, reader));
     return table[pool_].rows;
   }
 
   Job Lay(Frame& frame) const override {
     const u64 rows = frame.chunk().rows();
-    const ColumnView pool = frame.Input(pool_);
+    const OutputView pool = frame.Writable(pool_);
     PoolJob job{.rows = rows,
                 .type = type_,
-                .pool = const_cast<void*>(pool.data),  // the frame's own copy
+                .pool = pool.data,
                 .validity = pool.validity,
                 .output_validity = pool.validity != nullptr ? frame.Bitmap(rows) : nullptr,
                 .allocations = positions_.rows,

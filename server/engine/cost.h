@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <utility>
 
 #include "kernels/portable.h"
 
@@ -13,6 +14,18 @@ struct Cost {
   Clock::duration queue{}, upload{}, compute{}, download{};
   u64 uploaded_bytes = 0;
   u64 downloaded_bytes = 0;
+};
+
+class Stopwatch {
+ public:
+  // The time since the last lap.
+  Clock::duration Lap() {
+    const Clock::time_point start = std::exchange(last_, Clock::now());
+    return last_ - start;
+  }
+
+ private:
+  Clock::time_point last_ = Clock::now();
 };
 
 }  // namespace lookback

@@ -1,8 +1,8 @@
 #include "server/engine/frame.h"
 
-#include <algorithm>
 #include <utility>
 
+#include "server/engine/reader.h"
 #include "server/memory/pool.h"
 #include "server/status.h"
 
@@ -11,11 +11,12 @@ namespace lookback {
 // A null pointer means "absent" in a job, so the first pass counts from another address.
 Frame::Frame(const Chunk& chunk, u8* memory)
     : chunk_(chunk),
-      base_(memory != nullptr ? reinterpret_cast<uintptr_t>(memory) : Pool::kAlignment) {}
+      measuring_(memory == nullptr),
+      base_(measuring_ ? Pool::kAlignment : reinterpret_cast<uintptr_t>(memory)) {}
 
 void* Frame::Allocate(u64 bytes) {
   const u64 offset = bytes_;
-  bytes_ += RoundUp(std::max<u64>(bytes, 1), Pool::kAlignment);
+  bytes_ += Pool::Footprint(bytes);
   return reinterpret_cast<void*>(base_ + offset);  // NOLINT(performance-no-int-to-ptr)
 }
 
@@ -24,7 +25,16 @@ OutputView Frame::Output(Type type, u64 rows, bool nullable) {
 }
 
 ColumnView Frame::Add(std::vector<Piece> pieces) {
-  const Type type = pieces.back().column->type;
+  const Column& last = *pieces.back().column;
+  const Type type = last.type;
+  if (last.IsResident()) {
+    // Without a grant its address may change, and all that counts is whether it has a validity.
+    static u32 somewhere = 0;
+    const OutputView view =
+        measuring_ ? OutputView{&somewhere, last.resident_validity ? &somewhere : nullptr}
+                   : ViewOf(last);
+    return {type, view.data, view.validity};
+  }
   u64 rows = 0;
   bool nullable = false;
   for (const Piece& piece : pieces) {
@@ -45,9 +55,21 @@ ColumnView Frame::Input(int index) {
   return entry->second;
 }
 
+OutputView Frame::Writable(int index) {
+  const ColumnView input = Input(index);
+  OutputView view{const_cast<void*>(input.data), const_cast<u32*>(input.validity)};
+  if (chunk_.table[index].IsResident()) {
+    const u64 bytes = chunk_.rows() * Width(input.type);
+    view.data = Allocate(bytes);
+    duplicates_.push_back({view.data, input.data, bytes});
+  }
+  return view;
+}
+
 ColumnView Frame::Whole(const Column& column) { return Add({{&column, 0, column.rows}}); }
 
 absl::StatusOr<u64> Frame::Upload(Executor& executor) const {
+  for (const auto& [to, from, bytes] : duplicates_) LOOKBACK_TRY(executor.Copy(to, from, bytes));
   u64 sent = 0;
   for (const Transfer& transfer : transfers_) {
     std::string validity;

@@ -33,8 +33,11 @@ class Frame {
   const Chunk& chunk() const { return chunk_; }
   u64 bytes() const { return bytes_; }
 
-  // The chunk's rows of a column of the table. Asking twice gives the same buffer.
+  // The chunk's rows of a column of the table. Asking twice gives the same buffer. A resident
+  // column, which only a unary call has, is used where it is.
   ColumnView Input(int index);
+  // The same, but the rows may be overwritten, though not their validity.
+  OutputView Writable(int index);
   // All of a column, which must outlive the frame.
   ColumnView Whole(const Column& column);
 
@@ -59,13 +62,21 @@ class Frame {
     OutputView to;
   };
 
+  struct Duplicate {
+    void* to;
+    const void* from;
+    u64 bytes;
+  };
+
   void* Allocate(u64 bytes);
   ColumnView Add(std::vector<Piece> pieces);
 
   const Chunk& chunk_;
+  bool measuring_;
   uintptr_t base_;
   u64 bytes_ = 0;
   std::vector<Transfer> transfers_;
+  std::vector<Duplicate> duplicates_;
   std::map<int, ColumnView> inputs_;
 };
 

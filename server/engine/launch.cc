@@ -1,40 +1,9 @@
 #include "server/engine/launch.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace lookback {
-namespace {
-
-class Stopwatch {
- public:
-  // The time since the last lap.
-  Clock::duration Lap() {
-    const Clock::time_point start = std::exchange(last_, Clock::now());
-    return last_ - start;
-  }
-
- private:
-  Clock::time_point last_ = Clock::now();
-};
-
-absl::Status DownloadInto(Column& column, const Pending& pending, Executor& executor, Cost& cost) {
-  const auto [view, first, rows] = pending;
-  const u64 width = Width(column.type);
-  column.rows = rows;
-  LOOKBACK_TRY(
-      executor.Download(static_cast<u8*>(view.data) + first * width, rows * width, column.data));
-  std::string bits;
-  if (view.validity != nullptr && rows != 0) {
-    LOOKBACK_TRY(
-        executor.Download(view.validity + first / 32, BitmapBytes(first % 32 + rows), bits));
-    AppendBits(column.validity, 0, bits, first % 32, rows);
-    column.TidyValidity();
-  }
-  cost.downloaded_bytes += column.data.size() + bits.size();
-  return absl::OkStatus();
-}
-
-}  // namespace
 
 u64 Launch::Measure(const Operation& operation, const Chunk& chunk) {
   Frame frame(chunk);
@@ -74,8 +43,9 @@ absl::StatusOr<Launch> Launch::Compute(Scheduler& scheduler, Operation& operatio
 
 u64 Launch::result_bytes() const {
   u64 bytes = 0;
-  for (size_t i = 0; i < pending_.size(); ++i)
+  for (size_t i = 0; i < pending_.size(); ++i) {
     bytes += pending_[i].rows * Width(result_.columns[i].type);
+  }
   return bytes;
 }
 
@@ -89,19 +59,41 @@ absl::StatusOr<Result> Launch::Download() && {
   return std::move(result_);
 }
 
+Result Launch::Keep(const Table& inputs) && {
+  const auto grant = std::move(grant_);
+  for (size_t i = 0; i < pending_.size(); ++i) {
+    Column& column = result_.columns[i];
+    const OutputView& view = pending_[i].view;
+    column.rows = pending_[i].rows;
+    column.resident_data = grant->Keep(view.data, column.rows * Width(column.type));
+    if (view.validity == nullptr) continue;
+    // A scan's output has the nulls of its input.
+    const auto shared = std::ranges::find_if(inputs, [&](const Column& input) {
+      return input.IsResident() && ViewOf(input).validity == view.validity;
+    });
+    column.resident_validity = shared != inputs.end()
+                                   ? shared->resident_validity
+                                   : grant->Keep(view.validity, BitmapBytes(column.rows));
+  }
+  return std::move(result_);
+}
+
 absl::StatusOr<Result> RunWhole(Scheduler& scheduler, Operation& operation, const Table& table,
-                                u64 most_bytes, const std::stop_token& stop) {
-  LOOKBACK_ASSIGN(const u64 rows, operation.Check(table));
+                                const WholeOptions& options) {
+  Reader reader(scheduler, options.stop);
+  LOOKBACK_ASSIGN(const u64 rows, operation.Check(table, reader));
   const Chunk chunk{.replay = table, .table = table, .fresh = rows};
-  LOOKBACK_ASSIGN(Launch launch, Launch::Compute(scheduler, operation, chunk, stop));
-  LOOKBACK_TRY(CheckResponseSize(launch.result_bytes(), most_bytes));
+  LOOKBACK_ASSIGN(Launch launch, Launch::Compute(scheduler, operation, chunk, options.stop));
+  if (options.keep) return std::move(launch).Keep(table);
+  LOOKBACK_TRY(CheckResponseSize(launch.result_bytes(), options.most_bytes));
   return std::move(launch).Download();
 }
 
 absl::Status CheckResponseSize(u64 bytes, u64 most_bytes) {
   if (bytes <= most_bytes) return absl::OkStatus();
   return Exhausted(
-      "the response needs %s but the limit is %s; use a stream, or raise --max-message-size",
+      "the response needs %s but the limit is %s; use a stream or keep, or raise "
+      "--max-message-size",
       FormatBytes(bytes), FormatBytes(most_bytes));
 }
 

@@ -23,16 +23,24 @@ class Launch {
 
   u64 result_bytes() const;
   absl::StatusOr<Result> Download() &&;
+  // Makes the result's columns resident instead, each shrunk to its size.
+  Result Keep(const Table& inputs) &&;
 
  private:
-  std::unique_ptr<Scheduler::Grant> grant_;
+  std::unique_ptr<Grant> grant_;
   Result result_;
   std::vector<Pending> pending_;
 };
 
-// A unary call: one chunk of all the rows, whose result may have `most_bytes`.
+struct WholeOptions {
+  bool keep = false;
+  u64 most_bytes = ~u64{0};  // of a result that is downloaded
+  std::stop_token stop;
+};
+
+// A unary call: one chunk of all the rows.
 absl::StatusOr<Result> RunWhole(Scheduler& scheduler, Operation& operation, const Table& table,
-                                u64 most_bytes, const std::stop_token& stop);
+                                const WholeOptions& options);
 
 absl::Status CheckResponseSize(u64 bytes, u64 most_bytes);
 

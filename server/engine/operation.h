@@ -11,6 +11,7 @@
 #include "server/engine/column.h"
 #include "server/engine/cost.h"
 #include "server/engine/frame.h"
+#include "server/engine/reader.h"
 #include "server/engine/scalar.h"
 #include "server/status.h"
 
@@ -25,13 +26,6 @@ struct Result {
   Cost cost;
 };
 
-// Rows that are still on the device.
-struct Pending {
-  OutputView view;
-  u64 first = 0;
-  u64 rows = 0;
-};
-
 class Operation {
  public:
   virtual ~Operation() = default;
@@ -39,7 +33,7 @@ class Operation {
   // The result's columns, without rows.
   virtual Table Outputs() const = 0;
   // How many rows a table brings. Fails if they do not suit the operation.
-  virtual absl::StatusOr<u64> Check(const Table& table) = 0;
+  virtual absl::StatusOr<u64> Check(const Table& table, Reader& reader) = 0;
   // A stream replays its rows from the last multiple of this on; with 0, none.
   virtual u64 ReplayRows() const { return 0; }
 
@@ -54,15 +48,5 @@ class Operation {
   virtual void Amend(Result& /*result*/) {}
   virtual std::optional<Table> Remainder() { return std::nullopt; }
 };
-
-// Reads `count` values from the back end's memory, once earlier work is done.
-template <class T>
-absl::StatusOr<std::vector<T>> Fetch(Executor& executor, const T* from, u64 count = 1) {
-  std::string bytes;
-  LOOKBACK_TRY(executor.Download(from, count * sizeof(T), bytes));
-  std::vector<T> values(count);
-  bytes.copy(reinterpret_cast<char*>(values.data()), bytes.size());
-  return values;
-}
 
 }  // namespace lookback

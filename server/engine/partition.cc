@@ -22,15 +22,17 @@ class Partition final : public Operation {
     return outputs;
   }
 
-  absl::StatusOr<u64> Check(const Table& table) override {
+  absl::StatusOr<u64> Check(const Table& table, Reader& reader) override {
     const Column& buckets = table[buckets_];
     LOOKBACK_TRY(CheckIsInteger(buckets));
-    LOOKBACK_TRY(CheckHasNoNulls(buckets));
+    LOOKBACK_TRY(CheckHasNoNulls(buckets, reader));
     const u64 most = std::min<u64>(bucket_count_ - 1, static_cast<u64>(Highest(buckets.type)));
-    for (u64 row = 0; row < buckets.rows; ++row) {
-      if (buckets.BitsAt(row) <= most) continue;
-      return Invalid("buckets[%d] is %s, outside [0, %d)", row,
-                     ToString(FromBits(buckets.BitsAt(row), buckets.type)), bucket_count_);
+    LOOKBACK_ASSIGN(const auto row,
+                    reader.FirstFailure(buckets, RangeTest::Between(buckets.type, 0, most)));
+    if (row) {
+      LOOKBACK_ASSIGN(const Column wrong, reader.Read(buckets, *row, 1));
+      return Invalid("buckets[%d] is %s, outside [0, %d)", *row,
+                     ToString(FromBits(wrong.BitsAt(0), buckets.type)), bucket_count_);
     }
     return CommonRows(table);
   }

@@ -33,7 +33,9 @@ class ReduceByKey final : public Operation {
   }
 
   Table Outputs() const override { return outputs_; }
-  absl::StatusOr<u64> Check(const Table& table) override { return segmenter_.Check(table); }
+  absl::StatusOr<u64> Check(const Table& table, Reader& reader) override {
+    return segmenter_.Check(table, reader);
+  }
 
   // Each tile size divides the larger ones.
   u64 ReplayRows() const override {

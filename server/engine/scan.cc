@@ -20,9 +20,9 @@ class Scan final : public Operation {
 
   Table Outputs() const override { return {{.field = "output", .type = job_.fold.output_type}}; }
 
-  absl::StatusOr<u64> Check(const Table& table) override {
-    for (const int i : coefficients_) LOOKBACK_TRY(CheckHasNoNulls(table[i]));
-    return segmenter_.Check(table);
+  absl::StatusOr<u64> Check(const Table& table, Reader& reader) override {
+    for (const int i : coefficients_) LOOKBACK_TRY(CheckHasNoNulls(table[i], reader));
+    return segmenter_.Check(table, reader);
   }
 
   u64 ReplayRows() const override { return TileRows(job_.fold.op, job_.fold.input.type); }

@@ -2,37 +2,123 @@
 
 #include <utility>
 
+#include "server/engine/slide.h"
+#include "server/status.h"
+
 namespace lookback {
 
-Scheduler::Scheduler(Backend backend) : backend_(std::move(backend)), pool_(backend_.memory_bytes) {
+Block::Block(Scheduler& scheduler, Pool::Range range) : scheduler_(scheduler), range_(range) {
+  const std::lock_guard lock(scheduler_.mutex_);
+  scheduler_.blocks_.emplace(range.offset, this);
+}
+
+Block::~Block() {
+  const std::lock_guard lock(scheduler_.mutex_);
+  scheduler_.blocks_.erase(range_.offset);
+  scheduler_.pool_.Release(range_);
+  scheduler_.changed_.notify_all();
+}
+
+u8* Block::memory() const { return scheduler_.backend_.memory.get() + range_.offset; }
+
+void Block::Shrink(u64 bytes) {
+  bytes = Pool::Footprint(bytes);
+  const std::lock_guard lock(scheduler_.mutex_);
+  scheduler_.pool_.Release({range_.offset + bytes, range_.bytes - bytes});
+  range_.bytes = bytes;
+  scheduler_.changed_.notify_all();
+}
+
+u8* Grant::memory() const { return scheduler_.backend_.memory.get() + range_.offset; }
+
+std::shared_ptr<Block> Grant::Keep(const void* memory, u64 bytes) {
+  const u64 offset = static_cast<const u8*>(memory) - scheduler_.backend_.memory.get();
+  const Pool::Range range{offset, Pool::Footprint(bytes)};
+  kept_.emplace(range.offset, range.bytes);
+  {
+    const std::lock_guard lock(scheduler_.mutex_);
+    scheduler_.granted_bytes_ -= range.bytes;
+  }
+  return std::make_shared<Block>(scheduler_, range);
+}
+
+Grant::~Grant() {
+  // After a failure, work may still be under way in this memory.
+  executor_.Wait().IgnoreError();
+  kept_.emplace(range_.offset + range_.bytes, 0);
+  const std::lock_guard lock(scheduler_.mutex_);
+  u64 start = range_.offset;
+  for (const auto& [offset, bytes] : kept_) {
+    scheduler_.pool_.Release({start, offset - start});
+    scheduler_.granted_bytes_ -= offset - start;
+    start = offset + bytes;
+  }
+  scheduler_.idle_.push_back(&executor_);
+  scheduler_.changed_.notify_all();
+}
+
+Scheduler::Scheduler(Backend backend) : backend_(std::move(backend)), pool_(backend_.pool_bytes) {
   for (const auto& executor : backend_.executors) idle_.push_back(executor.get());
 }
 
-absl::StatusOr<std::unique_ptr<Scheduler::Grant>> Scheduler::Acquire(u64 bytes,
-                                                                     const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
+absl::Status Scheduler::AwaitTurn(std::unique_lock<std::mutex>& lock, u64 bytes,
+                                  const std::stop_token& stop, const std::function<bool()>& ready) {
   const auto place = line_.insert(line_.end(), bytes);
-  std::optional<Pool::Range> range;
   changed_.wait(lock, stop, [&] {
-    if (place == line_.begin() && !idle_.empty() && !stop.stop_requested())
-      range = pool_.Reserve(bytes);
-    return range.has_value();
+    return bytes > Spare() || (place == line_.begin() && !idle_.empty() && ready());
   });
   line_.erase(place);
   changed_.notify_all();
-  if (!range) return absl::CancelledError("the call was cancelled");
-  Executor& executor = *idle_.back();
-  idle_.pop_back();
-  return std::make_unique<Grant>(*this, executor, *range);
+  if (stop.stop_requested()) return absl::CancelledError("the call was cancelled");
+  if (bytes <= Spare()) return absl::OkStatus();
+  return Exhausted(
+      "the request needs %s but resident columns leave %s of the pool of %s; release "
+      "some, or raise --pool-size",
+      FormatBytes(bytes), FormatBytes(Spare()), FormatBytes(pool_.size()));
 }
 
-Scheduler::Grant::~Grant() {
-  // After a failure, work may still be under way in this memory.
-  executor_.Wait().IgnoreError();
-  const std::lock_guard lock(scheduler_.mutex_);
-  scheduler_.pool_.Release(range_);
-  scheduler_.idle_.push_back(&executor_);
-  scheduler_.changed_.notify_all();
+absl::StatusOr<std::unique_ptr<Grant>> Scheduler::Acquire(u64 bytes, const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  LOOKBACK_TRY(AwaitTurn(lock, bytes, stop, [&] { return pool_.Fits(bytes) || Quiet(); }));
+  if (!pool_.Fits(bytes)) LOOKBACK_TRY(Compact());
+  const Pool::Range range = bytes == 0 ? Pool::Range() : *pool_.Reserve(bytes);
+  granted_bytes_ += range.bytes;
+  Executor& executor = *idle_.back();
+  idle_.pop_back();
+  return std::make_unique<Grant>(*this, executor, range);
+}
+
+absl::Status Scheduler::GrowInPlace(Block& block, u64 bytes, const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  const u64 more = Pool::Footprint(bytes) - block.range_.bytes;
+  if (more == 0) return absl::OkStatus();
+  LOOKBACK_TRY(AwaitTurn(lock, more, stop, [&] { return Quiet(); }));
+  LOOKBACK_TRY(Compact());
+  const u64 end = block.range_.offset + block.range_.bytes;
+  LOOKBACK_TRY(SlideUp(backend_, *idle_.back(), {end, pool_.used() - end}, more));
+  block.range_.bytes += more;
+  Relist();
+  return absl::OkStatus();
+}
+
+absl::Status Scheduler::Compact() {
+  std::vector<Pool::Range> ranges;
+  for (const auto& [offset, block] : blocks_) ranges.push_back(block->range_);
+  if (ranges.empty() || ranges.back().offset + ranges.back().bytes == pool_.used())
+    return absl::OkStatus();
+  LOOKBACK_TRY(SlideTogether(backend_, *idle_.back(), ranges));
+  Relist();
+  ++compactions_;
+  return absl::OkStatus();
+}
+
+// Records that the blocks now lie one after another.
+void Scheduler::Relist() {
+  pool_.Clear();
+  for (const auto& [offset, block] : std::exchange(blocks_, {})) {
+    block->range_ = *pool_.Reserve(block->range_.bytes);
+    blocks_.emplace_hint(blocks_.end(), block->range_.offset, block);
+  }
 }
 
 u64 Scheduler::used_bytes() const {
@@ -40,9 +126,19 @@ u64 Scheduler::used_bytes() const {
   return pool_.used();
 }
 
+u64 Scheduler::spare_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return Spare();
+}
+
 u64 Scheduler::waiting() const {
   const std::lock_guard lock(mutex_);
   return line_.size();
+}
+
+u64 Scheduler::compactions() const {
+  const std::lock_guard lock(mutex_);
+  return compactions_;
 }
 
 }  // namespace lookback

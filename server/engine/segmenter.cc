@@ -33,10 +33,10 @@ absl::StatusOr<Segmenter> Segmenter::Create(const Table& table, std::optional<u6
   return segmenter;
 }
 
-absl::StatusOr<u64> Segmenter::Check(const Table& table) {
+absl::StatusOr<u64> Segmenter::Check(const Table& table, Reader& reader) {
   LOOKBACK_ASSIGN(const u64 rows, CommonRows(table, kOffsets));
   if (offsets_.empty()) return rows;
-  LOOKBACK_ASSIGN(positions_, RisingPositions(table[offsets_[0]], rows));
+  LOOKBACK_ASSIGN(positions_, RisingPositions(table[offsets_[0]], rows, reader));
   if (positions_.rows == 0) return Invalid("%s is empty but must start with 0", kOffsets);
   if (const u64 first = positions_.BitsAt(0); first != 0) {
     return Invalid("%s[0] is %d but must be 0", kOffsets, first);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "server/engine/frame.h"
+#include "server/engine/reader.h"
 
 namespace lookback {
 
@@ -19,7 +20,7 @@ class Segmenter {
   // Segments by keys that stand in the table under another field.
   void SetKeys(std::vector<int> keys) { keys_ = std::move(keys); }
   // How many rows the table brings. Fails if its columns or its offsets disagree about that.
-  absl::StatusOr<u64> Check(const Table& table);
+  absl::StatusOr<u64> Check(const Table& table, Reader& reader);
   Segments Lay(Frame& frame) const;
 
  private:

@@ -25,7 +25,7 @@ Stream::~Stream() {
 Chunk Stream::Cut(const Table& table, u64 first, u64 left) const {
   constexpr u64 kSmallChunk = 4096;
   const u64 tile = operation_.ReplayRows();
-  const u64 pool = scheduler_.pool_bytes();
+  const u64 pool = scheduler_.spare_bytes();
   Chunk chunk{replay_,   table, replayed_, first, std::min(left, options_.most_rows),
               position_, 0,     true};
   // Leave room in the pool for other chunks, unless that makes this one too small to be worth it.
@@ -50,7 +50,8 @@ void Stream::KeepForReplay(const Chunk& chunk) {
 }
 
 absl::Status Stream::Push(const Table& table) {
-  LOOKBACK_ASSIGN(const u64 rows, operation_.Check(table));
+  Reader reader(scheduler_, options_.stop);
+  LOOKBACK_ASSIGN(const u64 rows, operation_.Check(table, reader));
   u64 done = 0;
   do {
     LOOKBACK_TRY(Outcome(older_));

@@ -32,7 +32,7 @@ class Stream {
   Stream& operator=(const Stream&) = delete;
   ~Stream();
 
-  // Takes the next rows of each column, and causes at least one result.
+  // Takes the next rows of each column, in host memory, and causes at least one result.
   absl::Status Push(const Table& table);
   // Returns when all results have been sent.
   absl::Status Close();

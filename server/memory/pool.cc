@@ -1,6 +1,5 @@
 #include "server/memory/pool.h"
 
-#include <algorithm>
 #include <iterator>
 
 namespace lookback {
@@ -9,7 +8,7 @@ Pool::Pool(u64 bytes) : size_(bytes / kAlignment * kAlignment) { AddHole(0, size
 
 std::optional<Pool::Range> Pool::Reserve(u64 bytes) {
   if (bytes > size_) return std::nullopt;
-  bytes = std::max(RoundUp(bytes, kAlignment), kAlignment);
+  bytes = Footprint(bytes);
   const auto hole = by_size_.lower_bound({bytes, 0});
   if (hole == by_size_.end()) return std::nullopt;
   const auto [hole_bytes, offset] = *hole;
@@ -20,6 +19,7 @@ std::optional<Pool::Range> Pool::Reserve(u64 bytes) {
 }
 
 void Pool::Release(Range range) {
+  if (range.bytes == 0) return;
   used_ -= range.bytes;
   if (const auto next = holes_.find(range.offset + range.bytes); next != holes_.end()) {
     range.bytes += next->second;
@@ -33,6 +33,13 @@ void Pool::Release(Range range) {
     }
   }
   AddHole(range.offset, range.bytes);
+}
+
+void Pool::Clear() {
+  holes_.clear();
+  by_size_.clear();
+  used_ = 0;
+  AddHole(0, size_);
 }
 
 void Pool::AddHole(u64 offset, u64 bytes) {

@@ -21,10 +21,18 @@ class Pool {
 
   explicit Pool(u64 bytes);
 
+  // What a range of `bytes` takes up.
+  static u64 Footprint(u64 bytes) { return bytes == 0 ? kAlignment : RoundUp(bytes, kAlignment); }
+
+  bool Fits(u64 bytes) const {
+    return bytes == 0 || by_size_.lower_bound({bytes, 0}) != by_size_.end();
+  }
+
   // Takes from the smallest hole that is large enough, if there is one.
   std::optional<Range> Reserve(u64 bytes);
-  // Merges the range with its free neighbours.
+  // Takes back a range, or any aligned part of one, and merges it with its free neighbours.
   void Release(Range range);
+  void Clear();
 
   u64 size() const { return size_; }
   u64 used() const { return used_; }

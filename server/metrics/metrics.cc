@@ -50,13 +50,21 @@ Metrics::Metrics(const std::string& device, std::function<Levels()> levels)
   auto& pool = gauge("lookback_pool_bytes", "The device pool.");
   pool_used_ = &pool.Add({{"device", device}, {"state", "used"}});
   pool_free_ = &pool.Add({{"device", device}, {"state", "free"}});
+  resident_ =
+      &gauge("lookback_resident_columns", "Columns held by a handle.").Add({{"device", device}});
+  compactions_ = &Add(registry_, prometheus::BuildCounter(), "lookback_pool_compactions_total",
+                      "Times that resident columns were slid together.")
+                      .Add({{"device", device}});
   gauge("lookback_build_info", "Always 1.")
       .Add({{"version", LOOKBACK_VERSION}, {"device", device}})
       .Set(1);
 }
 
 std::string Metrics::Scrape() {
+  const std::lock_guard lock(scraping_);
   const Levels levels = levels_();
+  resident_->Set(static_cast<double>(levels.resident_columns));
+  compactions_->Increment(static_cast<double>(levels.pool_compactions) - compactions_->Value());
   queue_length_->Set(static_cast<double>(levels.queue_length));
   pool_used_->Set(static_cast<double>(levels.pool_used_bytes));
   pool_free_->Set(static_cast<double>(levels.pool_free_bytes));
@@ -77,11 +85,14 @@ Clock::time_point Metrics::Method::Begin() {
 
 void Metrics::Method::Record(const Cost& cost, u64 rows) {
   rows_.Increment(static_cast<double>(rows));
-  if (cost.compute == Clock::duration::zero()) return;  // a stream's last run, which was held back
-  all_.queue_->Observe(Seconds(cost.queue));
-  all_.upload_->Observe(Seconds(cost.upload));
-  all_.compute_->Observe(Seconds(cost.compute));
-  all_.download_->Observe(Seconds(cost.download));
+  const auto observe = [](prometheus::Histogram* stage, Clock::duration time) {
+    if (time != Clock::duration::zero())
+      stage->Observe(Seconds(time));  // else it had no such stage
+  };
+  observe(all_.queue_, cost.queue);
+  observe(all_.upload_, cost.upload);
+  observe(all_.compute_, cost.compute);
+  observe(all_.download_, cost.download);
   all_.uploaded_->Increment(static_cast<double>(cost.uploaded_bytes));
   all_.downloaded_->Increment(static_cast<double>(cost.downloaded_bytes));
 }

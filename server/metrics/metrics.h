@@ -9,6 +9,7 @@
 
 #include <deque>
 #include <functional>
+#include <mutex>
 #include <string>
 
 #include "server/engine/cost.h"
@@ -24,6 +25,8 @@ class Metrics {
     u64 queue_length;
     u64 pool_used_bytes;
     u64 pool_free_bytes;
+    u64 resident_columns;
+    u64 pool_compactions;
   };
 
   class Method {
@@ -56,8 +59,9 @@ class Metrics {
   prometheus::Family<prometheus::Counter>& rows_;
   prometheus::Family<prometheus::Histogram>& durations_;
   prometheus::Histogram *queue_, *upload_, *compute_, *download_;
-  prometheus::Counter *uploaded_, *downloaded_;
-  prometheus::Gauge *in_flight_, *queue_length_, *pool_used_, *pool_free_;
+  prometheus::Counter *uploaded_, *downloaded_, *compactions_;
+  prometheus::Gauge *in_flight_, *queue_length_, *pool_used_, *pool_free_, *resident_;
+  std::mutex scraping_;
   std::deque<Method> methods_;
 };
 

@@ -6,10 +6,12 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lookback/v1/column.pb.h"
 #include "server/engine/column.h"
 #include "server/engine/scalar.h"
+#include "server/engine/store.h"
 
 namespace lookback {
 
@@ -20,10 +22,15 @@ struct Decoded {
 
 // Moves every column out of a request, which is left with its options alone. `shape`, if given, is
 // the first table of the stream that the request continues.
-absl::StatusOr<Decoded> TakeColumns(google::protobuf::Message& request, const Table* shape);
+absl::StatusOr<Decoded> TakeColumns(google::protobuf::Message& request, const Table* shape,
+                                    Store& store);
 
 // Moves each column into the field of `response` that it names.
 void PutColumns(Table table, bool lists, google::protobuf::Message& response);
+
+// Likewise, a handle for each column.
+void PutHandles(const Table& table, const std::vector<std::string>& handles,
+                google::protobuf::Message& response);
 
 // The most rows of these columns that are sure to fit a response of `bytes`; at least one.
 u64 RowsThatFit(const Table& columns, bool lists, u64 bytes);

@@ -28,8 +28,8 @@ absl::Status CheckSource(const v1::Column& wire, const std::string& name) {
         "%s fills more than one of data, ints, uints, floats, bools, handle and variable", name);
   }
   if (!wire.variable().empty()) return Invalid("%s.variable is only for the steps of Run", name);
-  if (!wire.handle().empty()) {
-    return absl::UnimplementedError(name + ".handle: this server does not hold columns");
+  if (!wire.handle().empty() && (!wire.validity().empty() || wire.nulls_size() != 0)) {
+    return Invalid("%s has a handle, which brings its own nulls", name);
   }
   if (HasList(wire) && !wire.validity().empty()) {
     return Invalid("%s.validity goes with data; with a list, use nulls", name);
@@ -117,7 +117,7 @@ const Column* Namesake(const Table& table, const Column& column) {
 
 class Decoder {
  public:
-  explicit Decoder(const Table* shape) : shape_(shape) {}
+  Decoder(const Table* shape, Store& store) : shape_(shape), store_(store) {}
 
   absl::Status Take(Message& message, const std::string& prefix) {
     const auto& reflection = *message.GetReflection();
@@ -143,9 +143,10 @@ class Decoder {
     if (shape_ == nullptr || table_.size() == shape_->size()) {
       return Decoded{std::move(table_), has_list_ && !has_data_};
     }
+    const bool has_rows = std::ranges::any_of(table_, [](const Column& c) { return c.rows != 0; });
     Decoded empty;
     for (const Column& column : *shape_) {
-      if ((has_list_ || has_data_) && Namesake(table_, column) == nullptr) {
+      if (has_rows && Namesake(table_, column) == nullptr) {
         return Invalid("%s is missing; a message brings rows of every column, or of none",
                        column.Name());
       }
@@ -162,6 +163,17 @@ class Decoder {
     has_list_ = has_list_ || HasList(wire);
     has_data_ = has_data_ || !wire.data().empty();
     LOOKBACK_ASSIGN(std::optional<Type> type, DecodeType(wire.type(), name + ".type"));
+    if (!wire.handle().empty()) {
+      LOOKBACK_ASSIGN(Column resident, store_.Use(wire.handle(), name + ".handle"));
+      if (type && type != resident.type) {
+        return Invalid("%s.type is %s but its handle holds %s", name, Info(*type).name,
+                       Info(resident.type).name);
+      }
+      type = resident.type;
+      resident.field = column.field;
+      resident.index = column.index;
+      column = std::move(resident);
+    }
     if (shape_ != nullptr) {
       const Column* first = Namesake(*shape_, column);
       if (first == nullptr) return Invalid("%s is not in the stream's first message", name);
@@ -174,7 +186,7 @@ class Decoder {
     if (!type) type = TypeOfList(wire);
     if (!type) return Invalid("%s.type is required, unless the rows are in a list", name);
     column.type = *type;
-    LOOKBACK_TRY(DecodeRows(wire, column));
+    if (!column.IsResident()) LOOKBACK_TRY(DecodeRows(wire, column));
     if (wire.has_length() && wire.length() != column.rows) {
       return Invalid("%s.length is %d but the column has %d rows", name, wire.length(),
                      column.rows);
@@ -184,6 +196,7 @@ class Decoder {
   }
 
   const Table* shape_;
+  Store& store_;
   Table table_;
   bool has_list_ = false;
   bool has_data_ = false;
@@ -191,8 +204,8 @@ class Decoder {
 
 }  // namespace
 
-absl::StatusOr<Decoded> TakeColumns(Message& request, const Table* shape) {
-  Decoder decoder(shape);
+absl::StatusOr<Decoded> TakeColumns(Message& request, const Table* shape, Store& store) {
+  Decoder decoder(shape, store);
   LOOKBACK_TRY(decoder.Take(request, ""));
   return std::move(decoder).Finish();
 }

@@ -17,17 +17,28 @@ void EncodeLists(const Column& column, v1::Column& wire) {
   }
 }
 
+// Adds the column to the field that it names, without its rows.
+v1::Column& Describe(const Column& column, google::protobuf::Message& response) {
+  const auto& reflection = *response.GetReflection();
+  const auto* field = response.GetDescriptor()->FindFieldByName(column.field);
+  auto& wire =
+      static_cast<v1::Column&>(field->is_repeated() ? *reflection.AddMessage(&response, field)
+                                                    : *reflection.MutableMessage(&response, field));
+  wire.set_type(static_cast<v1::DataType>(column.type));
+  wire.set_length(column.rows);
+  return wire;
+}
+
 }  // namespace
 
+void PutHandles(const Table& table, const std::vector<std::string>& handles,
+                google::protobuf::Message& response) {
+  for (size_t i = 0; i < table.size(); ++i) Describe(table[i], response).set_handle(handles[i]);
+}
+
 void PutColumns(Table table, bool lists, google::protobuf::Message& response) {
-  const auto& reflection = *response.GetReflection();
   for (Column& column : table) {
-    const auto* field = response.GetDescriptor()->FindFieldByName(column.field);
-    auto& wire = static_cast<v1::Column&>(field->is_repeated()
-                                              ? *reflection.AddMessage(&response, field)
-                                              : *reflection.MutableMessage(&response, field));
-    wire.set_type(static_cast<v1::DataType>(column.type));
-    wire.set_length(column.rows);
+    v1::Column& wire = Describe(column, response);
     if (lists) {
       EncodeLists(column, wire);
     } else {

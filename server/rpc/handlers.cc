@@ -2,7 +2,6 @@
 
 #include <google/protobuf/util/time_util.h>
 
-#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -11,31 +10,10 @@
 #include "server/engine/stream.h"
 #include "server/rpc/columns.h"
 #include "server/rpc/options.h"
-#include "server/rpc/wire.h"
+#include "server/rpc/resident_handlers.h"
 
 namespace lookback {
 namespace {
-
-constexpr u64 kDefaultClientLimit = 4 << 20;
-
-// False once the client has closed its side.
-absl::StatusOr<bool> Receive(const Serving& serving, bool more,
-                             google::protobuf::Message& request) {
-  LOOKBACK_ASSIGN(auto bytes, serving.call.Read(more));
-  if (!bytes) return false;
-  LOOKBACK_TRY(Parse(*bytes, serving.max_message_bytes, request));
-  return true;
-}
-
-absl::Status ReceiveOnly(const Serving& serving, google::protobuf::Message& request) {
-  LOOKBACK_ASSIGN(const bool received, Receive(serving, /*more=*/false, request));
-  return received ? absl::OkStatus() : Invalid("the call ended without a request");
-}
-
-absl::Status Send(const Serving& serving, const google::protobuf::Message& response) {
-  LOOKBACK_ASSIGN(auto bytes, Serialize(response, serving.max_message_bytes));
-  return serving.call.Write(bytes);
-}
 
 // A call's first message, made ready to run.
 struct Prepared {
@@ -45,12 +23,8 @@ struct Prepared {
 };
 
 template <class Request>
-absl::StatusOr<Prepared> Prepare(Request& request, bool streaming) {
-  if (request.has_keep()) {
-    return streaming ? Invalid("keep is for unary calls")
-                     : absl::UnimplementedError("keep: this server does not hold columns");
-  }
-  LOOKBACK_ASSIGN(Decoded decoded, TakeColumns(request, nullptr));
+absl::StatusOr<Prepared> Prepare(Request& request, Store& store, bool streaming) {
+  LOOKBACK_ASSIGN(Decoded decoded, TakeColumns(request, nullptr, store));
   LOOKBACK_ASSIGN(const bool lists, DecodeEncoding(request.encoding(), decoded.prefers_lists));
   LOOKBACK_ASSIGN(const auto options, DecodeOptions(request));
   LOOKBACK_ASSIGN(auto operation, Plan(options, decoded.table, streaming));
@@ -61,7 +35,9 @@ absl::StatusOr<Prepared> Prepare(Request& request, bool streaming) {
 template <class Response>
 class Responder {
  public:
-  Responder(const Serving& serving, bool lists) : serving_(serving), lists_(lists) {}
+  // With a lease, the results are resident.
+  Responder(const Serving& serving, bool lists, std::optional<Clock::duration> lease = {})
+      : serving_(serving), lists_(lists), lease_(lease) {}
 
   absl::Status operator()(Result result) {
     serving_.metrics.Record(result.cost, result.rows_done - stats_.rows());
@@ -76,8 +52,9 @@ class Responder {
     *response.mutable_stats() = stats_;
     if constexpr (requires { response.total(); }) *response.mutable_total() = Encode(result.total);
     if constexpr (requires { response.count(); }) response.set_count(result.count);
+    if (lease_) return serving_.SendKept(result.columns, *lease_, response);
     PutColumns(std::move(result.columns), lists_, response);
-    return Send(serving_, response);
+    return serving_.Send(response);
   }
 
  private:
@@ -87,56 +64,64 @@ class Responder {
 
   const Serving& serving_;
   bool lists_;
+  std::optional<Clock::duration> lease_;
   v1::Stats stats_;
 };
 
 template <class Request, class Response>
 absl::Status ServeUnary(const Serving& serving) {
   Request request;
-  LOOKBACK_TRY(ReceiveOnly(serving, request));
-  LOOKBACK_ASSIGN(Prepared prepared, Prepare(request, /*streaming=*/false));
-  LOOKBACK_ASSIGN(Result result, RunWhole(serving.scheduler, *prepared.operation, prepared.table,
-                                          serving.max_message_bytes, serving.call.stop_token()));
+  LOOKBACK_TRY(serving.ReceiveOnly(request));
+  std::optional<Clock::duration> lease;
+  if (request.has_keep()) {
+    LOOKBACK_ASSIGN(lease, serving.Lease(request.keep()));
+  }
+  LOOKBACK_ASSIGN(Prepared prepared, Prepare(request, serving.store, /*streaming=*/false));
+  const WholeOptions options{request.has_keep(), serving.options.max_message_bytes,
+                             serving.call.stop_token()};
+  LOOKBACK_ASSIGN(Result result,
+                  RunWhole(serving.scheduler, *prepared.operation, prepared.table, options));
   prepared.table.clear();
-  return Responder<Response>(serving, prepared.lists)(std::move(result));
+  return Responder<Response>(serving, prepared.lists, lease)(std::move(result));
 }
 
 template <class Request, class Response>
 absl::Status ServeStream(const Serving& serving) {
   Request first;
-  LOOKBACK_ASSIGN(bool received, Receive(serving, /*more=*/true, first));
+  LOOKBACK_ASSIGN(bool received, serving.Receive(first, /*more=*/true));
   if (!received) return absl::OkStatus();
-  LOOKBACK_ASSIGN(Prepared prepared, Prepare(first, /*streaming=*/true));
-  const u64 limit = std::min(serving.max_message_bytes, kDefaultClientLimit);
+  if (first.has_keep()) return Invalid("keep is for unary calls");
+  LOOKBACK_ASSIGN(Prepared prepared, Prepare(first, serving.store, /*streaming=*/true));
   Stream stream(serving.scheduler, *prepared.operation, prepared.table,
-                {.most_rows = RowsThatFit(prepared.operation->Outputs(), prepared.lists, limit),
+                {.most_rows = serving.StreamedRows(prepared.operation->Outputs(), prepared.lists),
                  .send = Responder<Response>(serving, prepared.lists),
                  .on_failure = [&](const absl::Status& status) { serving.call.Fail(status); },
                  .stop = serving.call.stop_token()});
-  LOOKBACK_TRY(stream.Push(std::exchange(prepared.table, {})));
+  const auto push = [&](const Table& table) { return stream.Push(table); };
+  LOOKBACK_TRY(serving.OnHost(std::exchange(prepared.table, {}), push));
   while (true) {
     Request request;
-    LOOKBACK_ASSIGN(received, Receive(serving, /*more=*/true, request));
+    LOOKBACK_ASSIGN(received, serving.Receive(request, /*more=*/true));
     if (!received) return stream.Close();
-    LOOKBACK_ASSIGN(const Decoded decoded, TakeColumns(request, &stream.shape()));
+    LOOKBACK_ASSIGN(const Decoded decoded, TakeColumns(request, &stream.shape(), serving.store));
     LOOKBACK_TRY(CheckRepeats(request, first));
-    LOOKBACK_TRY(stream.Push(decoded.table));
+    LOOKBACK_TRY(serving.OnHost(decoded.table, push));
   }
 }
 
 absl::Status ServeInfo(const Serving& serving) {
   v1::GetServerInfoRequest request;
-  LOOKBACK_TRY(ReceiveOnly(serving, request));
+  LOOKBACK_TRY(serving.ReceiveOnly(request));
   v1::GetServerInfoResponse response;
   response.set_version(LOOKBACK_VERSION);
-  response.set_server_id(serving.server_id);
-  response.set_max_message_bytes(serving.max_message_bytes);
+  response.set_server_id(serving.store.id());
+  response.set_max_message_bytes(serving.options.max_message_bytes);
   v1::Device& device = *response.add_devices();
   device.set_id(serving.scheduler.backend().id);
   device.set_name(serving.scheduler.backend().name);
   device.set_pool_bytes(serving.scheduler.pool_bytes());
   device.set_used_bytes(serving.scheduler.used_bytes());
-  return Send(serving, response);
+  return serving.Send(response);
 }
 
 }  // namespace
@@ -151,6 +136,10 @@ Handler FindHandler(std::string_view method) {
       {"StreamScan", ServeStream<v1::ScanRequest, v1::ScanResponse>},
       {"StreamReduceByKey", ServeStream<v1::ReduceByKeyRequest, v1::ReduceByKeyResponse>},
       {"StreamCompact", ServeStream<v1::CompactRequest, v1::CompactResponse>},
+      {"Upload", ServeUpload},
+      {"Download", ServeDownload},
+      {"Renew", ServeRenew},
+      {"Release", ServeRelease},
       {"GetServerInfo", ServeInfo},
   };
   const auto found = handlers.find(method);

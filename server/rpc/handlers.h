@@ -3,22 +3,11 @@
 
 #include <absl/status/status.h>
 
-#include <string>
 #include <string_view>
 
-#include "server/engine/scheduler.h"
-#include "server/metrics/metrics.h"
-#include "server/rpc/call.h"
+#include "server/rpc/serving.h"
 
 namespace lookback {
-
-struct Serving {
-  Call& call;
-  Scheduler& scheduler;
-  Metrics::Method& metrics;
-  u64 max_message_bytes;
-  const std::string& server_id;
-};
 
 using Handler = absl::Status (*)(const Serving&);
 

@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <deque>
-#include <random>
 #include <utility>
 
 #include "lookback/v1/service.grpc.pb.h"
@@ -22,11 +21,6 @@ namespace {
 
 const google::protobuf::ServiceDescriptor& Contract() {
   return *v1::GetServerInfoRequest::descriptor()->file()->FindServiceByName("LookbackService");
-}
-
-std::string RandomId() {
-  std::random_device random;
-  return absl::StrFormat("%08x%08x", random(), random());
 }
 
 // Every method, unary or not, is served as a raw stream. Generated unary handlers run only after
@@ -109,7 +103,7 @@ class RawServer final : public Server, private grpc::Service {
       if (admission_.Withdraw(&cancelled)) end(cancelled, absl::CancelledError());
     });
     const auto serve = [this, call, handler, end, &metrics] {
-      absl::Status status = handler({*call, scheduler_, metrics, options_.max_message_bytes, id_});
+      absl::Status status = handler({*call, scheduler_, store_, metrics, options_});
       // The last response's memory counts against this call until it has left.
       status.Update(call->Flush());
       end(*call, status);
@@ -123,12 +117,13 @@ class RawServer final : public Server, private grpc::Service {
 
   Metrics::Levels Levels() const {
     const u64 used = scheduler_.used_bytes();
-    return {admission_.waiting() + scheduler_.waiting(), used, scheduler_.pool_bytes() - used};
+    return {admission_.waiting() + scheduler_.waiting(), used, scheduler_.pool_bytes() - used,
+            store_.size(), scheduler_.compactions()};
   }
 
   const Options options_;
-  const std::string id_ = RandomId();
   Scheduler scheduler_;
+  Store store_;
   Metrics metrics_;
   Admission admission_;
   std::deque<std::string> paths_;  // gRPC keeps pointers to these

@@ -21,6 +21,8 @@ class Server {
     u64 host_memory_bytes = u64{2} << 30;
     u64 max_queue = 256;
     std::chrono::nanoseconds idle_timeout = std::chrono::seconds(60);
+    std::chrono::nanoseconds default_lease = std::chrono::minutes(10);
+    std::chrono::nanoseconds max_lease = std::chrono::hours(24);
   };
 
   static absl::StatusOr<std::unique_ptr<Server>> Create(const Options& options, Backend backend);

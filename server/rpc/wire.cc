@@ -9,6 +9,7 @@
 #include <map>
 
 #include "server/engine/launch.h"
+#include "server/engine/store.h"
 #include "server/status.h"
 
 namespace lookback {
@@ -49,7 +50,9 @@ class Census {
     }
     if (!packed && field.message_type() == nullptr) {
       if (!Wire::SkipField(&input_, tag)) return Malformed(*field.containing_type());
-      return CountEntries(field, field.is_repeated() ? 1 : 0);
+      if (!field.is_repeated()) return absl::OkStatus();
+      const bool is_handle = field.type() == FieldDescriptor::TYPE_STRING;
+      return is_handle ? CountListed(field, Store::kMostHandles) : CountEntries(field, 1);
     }
     int size = 0;
     if (!input_.ReadVarintSizeAsInt(&size)) return Malformed(*field.containing_type());
@@ -60,11 +63,14 @@ class Census {
   }
 
   absl::Status VisitMessage(const FieldDescriptor& field) {
-    if (field.is_repeated() && ++messages_[&field] > kMostListed) {
-      return Exhausted("%s has more than %d entries, which is the limit; split the request",
-                       field.name(), kMostListed);
-    }
+    if (field.is_repeated()) LOOKBACK_TRY(CountListed(field, kMostListed));
     return Visit(*field.message_type());
+  }
+
+  absl::Status CountListed(const FieldDescriptor& field, u64 most) {
+    if (++listed_[&field] <= most) return absl::OkStatus();
+    return Exhausted("%s has more than %d entries, which is the limit; split the request",
+                     field.name(), most);
   }
 
   absl::Status VisitList(const FieldDescriptor& field) {
@@ -90,7 +96,7 @@ class Census {
   google::protobuf::io::CodedInputStream input_{&reader_};
   u64 most_bytes_;
   u64 entries_ = 0;
-  std::map<const FieldDescriptor*, u64> messages_;
+  std::map<const FieldDescriptor*, u64> listed_;
 };
 
 }  // namespace

@@ -39,7 +39,7 @@ Scheduler* SchedulerOf(const std::string& name) {
 }
 
 Result RunUnary(Scheduler& scheduler, Operation& operation, const Table& table) {
-  absl::StatusOr<Result> result = RunWhole(scheduler, operation, table, ~u64{0}, {});
+  absl::StatusOr<Result> result = RunWhole(scheduler, operation, table, {});
   Must(result.status());
   return *std::move(result);
 }

@@ -111,6 +111,8 @@ INVALID = {
     "input.nulls[1] is 0": scan(input={"nulls": [1, 0], **INTS}),
     "input fills more than one": scan(input={**INTS, **FLOATS}),
     "input.length is 4": scan(input={"length": 4, **INTS}),
+    "input has a handle": scan(input={"handle": "h", "nulls": [0]}),
+    "keep.lease is 0": scan(keep={"lease": {}}),
     "input.variable": scan(input={"variable": "x"}),
     "input.ints[1] is 2147483648, which does not fit INT32": scan(
         input={"ints": [0, 2**31], **INT32}
@@ -160,8 +162,6 @@ INVALID = {
     "starts[1] is 0, less than": compact_pool(starts={"ints": [1, 0, 2]}),
 }
 UNIMPLEMENTED = {
-    "keep": scan(keep={}),
-    "input.handle": scan(input={"handle": "h"}),
     "Run": ("Run", service_pb2.RunRequest()),
     "field 99 of lookback.v1.Column": (
         "Scan",
@@ -169,6 +169,8 @@ UNIMPLEMENTED = {
     ),
 }
 EXHAUSTED = {
+    "keep.lease is 25h but the limit is 24h": scan(keep={"lease": {"seconds": 25 * 3600}}),
+    "handles has more than 100000": ("Release", service_pb2.ReleaseRequest(handles=[""] * 100_001)),
     "bucket_count is 16777217": partition(bucket_count=2**24 + 1),
     "columns has more than 256": compact(columns=[{}] * 257),
     "aggregates has more than 256": reduce_by_key(aggregates=[SUM] * 257),

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "kernels/pool_split.h"
+#include "server/memory/pool.h"
+
+namespace lookback {
+
+// What it takes to compact the pool. It is set aside behind the pool at start-up, because it is
+// needed just when no hole can be found. The kernel's splits follow it.
+struct alignas(Pool::kAlignment) Reserve {
+  static constexpr u64 kAllocations = 8192;  // in one launch
+
+  u64 starts[kAllocations];
+  u64 new_starts[kAllocations];
+  u8 live[kAllocations];
+  u64 count;
+
+  static u64 Offset(u64 pool_bytes) { return RoundUp(pool_bytes, Pool::kAlignment); }
+
+  // The memory that a back end needs in all.
+  static u64 WithPool(u64 pool_bytes) {
+    const u64 splits = PoolSplit::Tiles(pool_bytes, 1, kAllocations) + 1;
+    return Offset(pool_bytes) + sizeof(Reserve) + splits * sizeof(PoolSplit);
+  }
+};
+
+}  // namespace lookback

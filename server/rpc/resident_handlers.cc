@@ -1,0 +1,108 @@
+#include "server/rpc/resident_handlers.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <utility>
+
+#include "lookback/v1/service.pb.h"
+#include "server/engine/checks.h"
+#include "server/engine/reader.h"
+#include "server/engine/uploader.h"
+#include "server/rpc/columns.h"
+#include "server/rpc/options.h"
+#include "server/rpc/wire.h"
+
+namespace lookback {
+namespace {
+
+std::vector<std::string> HandlesOf(const auto& request) {
+  return {request.handles().begin(), request.handles().end()};
+}
+
+absl::StatusOr<Table> FindColumns(const v1::DownloadRequest& request, Store& store) {
+  if (request.handles().empty()) return Invalid("handles is required");
+  if (static_cast<u64>(request.handles_size()) > kMostListed) {
+    return Exhausted("handles has %d entries but the limit is %d; split the request",
+                     request.handles_size(), kMostListed);
+  }
+  Table table;
+  for (int i = 0; i < request.handles_size(); ++i) {
+    LOOKBACK_ASSIGN(table.emplace_back(),
+                    store.Use(request.handles(i), absl::StrCat("handles[", i, "]")));
+    table.back().field = "handles";
+    table.back().index = i;
+  }
+  return table;
+}
+
+}  // namespace
+
+absl::Status ServeUpload(const Serving& serving) {
+  v1::UploadRequest first;
+  LOOKBACK_ASSIGN(bool received, serving.Receive(first, /*more=*/true));
+  if (first.chunks().empty()) return Invalid("chunks is required in the first message");
+  LOOKBACK_ASSIGN(const Clock::duration lease, serving.Lease(first.keep()));
+  LOOKBACK_ASSIGN(Decoded decoded, TakeColumns(first, nullptr, serving.store));
+  Uploader uploader(serving.scheduler, decoded.table, first.total_length(),
+                    serving.call.stop_token());
+  const auto append = [&](const Table& piece) -> absl::Status {
+    LOOKBACK_ASSIGN(const Cost cost, uploader.Append(piece));
+    serving.metrics.Record(cost, piece[0].rows);
+    return absl::OkStatus();
+  };
+  while (true) {
+    LOOKBACK_TRY(serving.OnHost(std::exchange(decoded.table, {}), append));
+    v1::UploadRequest request;
+    LOOKBACK_ASSIGN(received, serving.Receive(request, /*more=*/true));
+    if (!received) break;
+    LOOKBACK_ASSIGN(decoded, TakeColumns(request, &uploader.shape(), serving.store));
+    LOOKBACK_TRY(CheckRepeats(request, first));
+  }
+  LOOKBACK_ASSIGN(Table columns, std::move(uploader).Finish());
+  for (Column& column : columns) column.field = "columns";
+  v1::UploadResponse response;
+  return serving.SendKept(columns, lease, response);
+}
+
+absl::Status ServeDownload(const Serving& serving) {
+  v1::DownloadRequest request;
+  LOOKBACK_TRY(serving.ReceiveOnly(request));
+  LOOKBACK_ASSIGN(const bool lists, DecodeEncoding(request.encoding(), /*prefers_lists=*/false));
+  LOOKBACK_ASSIGN(const Table table, FindColumns(request, serving.store));
+  LOOKBACK_ASSIGN(const u64 rows, CommonRows(table));
+  const u64 first = request.offset();
+  if (first > rows) return Invalid("offset is %d but the columns have %d rows", first, rows);
+  const u64 length = request.has_length() ? request.length() : rows - first;
+  if (length > rows - first) {
+    return Invalid("length is %d but only %d rows follow offset %d", length, rows - first, first);
+  }
+  Reader reader(serving.scheduler, serving.call.stop_token());
+  return reader.ForEachPiece(table, first, length, serving.StreamedRows(table, lists),
+                             [&](Table piece) {
+                               serving.metrics.Record(reader.TakeCost(), piece[0].rows);
+                               for (Column& column : piece) column.field = "chunks";
+                               v1::DownloadResponse response;
+                               PutColumns(std::move(piece), lists, response);
+                               return serving.Send(response);
+                             });
+}
+
+absl::Status ServeRenew(const Serving& serving) {
+  v1::RenewRequest request;
+  LOOKBACK_TRY(serving.ReceiveOnly(request));
+  std::optional<Clock::duration> lease;
+  if (request.has_lease()) {
+    LOOKBACK_ASSIGN(lease, serving.Lease(request.lease(), "lease"));
+  }
+  LOOKBACK_TRY(serving.store.Renew(HandlesOf(request), lease));
+  return serving.Send(v1::RenewResponse());
+}
+
+absl::Status ServeRelease(const Serving& serving) {
+  v1::ReleaseRequest request;
+  LOOKBACK_TRY(serving.ReceiveOnly(request));
+  serving.store.Release(HandlesOf(request));
+  return serving.Send(v1::ReleaseResponse());
+}
+
+}  // namespace lookback

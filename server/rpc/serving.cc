@@ -1,0 +1,73 @@
+#include "server/rpc/serving.h"
+
+#include <absl/time/time.h>
+
+#include <algorithm>
+
+#include "server/engine/checks.h"
+#include "server/engine/reader.h"
+#include "server/rpc/columns.h"
+#include "server/rpc/wire.h"
+
+namespace lookback {
+
+absl::StatusOr<bool> Serving::Receive(google::protobuf::Message& request, bool more) const {
+  LOOKBACK_ASSIGN(const auto bytes, call.Read(more));
+  if (!bytes) return false;
+  LOOKBACK_TRY(Parse(*bytes, options.max_message_bytes, request));
+  return true;
+}
+
+absl::Status Serving::ReceiveOnly(google::protobuf::Message& request) const {
+  LOOKBACK_ASSIGN(const bool received, Receive(request, /*more=*/false));
+  return received ? absl::OkStatus() : Invalid("the call ended without a request");
+}
+
+absl::Status Serving::Send(const google::protobuf::Message& response) const {
+  LOOKBACK_ASSIGN(const auto bytes, Serialize(response, options.max_message_bytes));
+  return call.Write(bytes);
+}
+
+absl::Status Serving::SendKept(const Table& columns, Clock::duration lease,
+                               google::protobuf::Message& response) const {
+  LOOKBACK_ASSIGN(const std::vector<std::string> handles, store.Add(columns, lease));
+  PutHandles(columns, handles, response);
+  absl::Status status = Send(response);
+  status.Update(call.Flush());
+  if (!status.ok()) store.Release(handles);
+  return status;
+}
+
+u64 Serving::StreamedRows(const Table& columns, bool lists) const {
+  constexpr u64 kDefaultClientLimit = 4 << 20;
+  return RowsThatFit(columns, lists, std::min(options.max_message_bytes, kDefaultClientLimit));
+}
+
+absl::StatusOr<Clock::duration> Serving::Lease(const google::protobuf::Duration& lease,
+                                               const char* field) const {
+  const absl::Duration time = absl::Seconds(lease.seconds()) + absl::Nanoseconds(lease.nanos());
+  const absl::Duration most = absl::FromChrono(options.max_lease);
+  if (time <= absl::ZeroDuration())
+    return Invalid("%s is %s but must be more than 0", field, absl::FormatDuration(time));
+  if (time <= most) return absl::ToChronoNanoseconds(time);
+  return Exhausted("%s is %s but the limit is %s; renew it instead, or raise --max-lease", field,
+                   absl::FormatDuration(time), absl::FormatDuration(most));
+}
+
+absl::StatusOr<Clock::duration> Serving::Lease(const v1::Keep& keep) const {
+  return keep.has_lease() ? Lease(keep.lease(), "keep.lease") : options.default_lease;
+}
+
+absl::Status Serving::OnHost(const Table& table,
+                             const std::function<absl::Status(const Table&)>& take) const {
+  if (std::ranges::none_of(table, &Column::IsResident)) return take(table);
+  LOOKBACK_ASSIGN(const u64 rows, CommonRows(table));
+  Reader reader(scheduler, call.stop_token());
+  return reader.ForEachPiece(table, 0, rows, StreamedRows(table, /*lists=*/false),
+                             [&](const Table& piece) {
+                               metrics.Record(reader.TakeCost(), 0);
+                               return take(piece);
+                             });
+}
+
+}  // namespace lookback

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+#include <google/protobuf/duration.pb.h>
+#include <google/protobuf/message.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "lookback/v1/column.pb.h"
+#include "lookback/v1/operations.pb.h"
+#include "server/engine/scheduler.h"
+#include "server/engine/store.h"
+#include "server/metrics/metrics.h"
+#include "server/rpc/call.h"
+#include "server/rpc/server.h"
+
+namespace lookback {
+
+// An admitted call, and what its handler works with.
+struct Serving {
+  Call& call;
+  Scheduler& scheduler;
+  Store& store;
+  Metrics::Method& metrics;
+  const Server::Options& options;
+
+  // False once the client has closed its side. With `more`, starts on the next message.
+  absl::StatusOr<bool> Receive(google::protobuf::Message& request, bool more) const;
+  absl::Status ReceiveOnly(google::protobuf::Message& request) const;
+  absl::Status Send(const google::protobuf::Message& response) const;
+
+  // Gives resident columns handles, and sends them in the fields of `response` that the columns
+  // name. If that fails, the client will never know the handles, so they are released.
+  absl::Status SendKept(const Table& columns, Clock::duration lease,
+                        google::protobuf::Message& response) const;
+
+  // The most rows of these columns that one response of a stream is sure to hold.
+  u64 StreamedRows(const Table& columns, bool lists) const;
+
+  absl::StatusOr<Clock::duration> Lease(const google::protobuf::Duration& lease,
+                                        const char* field) const;
+  absl::StatusOr<Clock::duration> Lease(const v1::Keep& keep) const;
+
+  // Calls `take` with all the rows of a stream's message, in host memory. Those of resident columns
+  // come in several pieces.
+  absl::Status OnHost(const Table& table,
+                      const std::function<absl::Status(const Table&)>& take) const;
+};
+
+}  // namespace lookback
