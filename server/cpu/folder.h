@@ -109,25 +109,43 @@ class Folder {
     return {heads & LowBits(count), valid & LowBits(count), count};
   }
 
-  // `args` is the caller's own copy, which the compiler knows that no output can overwrite.
-  static Acc Add(const FoldArgs<Op>& args, const Acc& state, u64 at) {
+  // What a loop over rows reads. As a local, the compiler knows that no output overwrites it.
+  struct Rows {
+    Op op;
+    const typename Op::In* input;
+    const typename Op::In* weights;
+    Out* output;
+  };
+  Rows rows() const { return {args_.op, args_.input, args_.weights, args_.output}; }
+
+  static Acc Add(const Rows& from, const Acc& state, u64 at) {
     using In = typename Op::In;
-    const In row = Op::kReadsRows ? args.input[at] : In{};
+    const In row = Op::kReadsRows ? from.input[at] : In{};
     if constexpr (Op::kWeighted) {
-      return args.op.Combine(state, args.op.Lift(row, args.weights ? args.weights[at] : In{}));
+      return from.op.Combine(state, from.op.Lift(row, from.weights ? from.weights[at] : In{}));
     } else {
-      return args.op.Combine(state, args.op.Lift(row));
+      return from.op.Combine(state, from.op.Lift(row));
     }
+  }
+
+  // Known to be whole and unbroken, and in row order, without a look at any bit.
+  bool IsBare(u64 first) const {
+    return !Op::kWeighted && !args_.heads && !args_.validity && !reverse() && first != 0 &&
+           first + kLaneRows < args_.rows;
   }
 
   Agg ReduceLane(u64 first) const {
     Acc value = args_.op.Identity();
+    if (IsBare(first)) {
+      for (u64 i = 0; i < kLaneRows; ++i) value = Add(rows(), value, first + i);
+      return Agg::Of(value, 0, true);
+    }
     u64 heads = 0;
     bool any = false;
     for (u64 row = first; row < std::min(first + kLaneRows, args_.rows); row += kGroupRows) {
       const Marks marks = MarksAt(row);
       if (marks.unbroken() && !reverse()) {
-        for (int i = 0; i < kGroupRows; ++i) value = Add(args_, value, row + i);
+        for (int i = 0; i < kGroupRows; ++i) value = Add(rows(), value, row + i);
         any = true;
         continue;
       }
@@ -138,7 +156,7 @@ class Folder {
         value = args_.seed;
         any = args_.seeded;
       }
-      ForEachSetBit(counted, [&](int i) { value = Add(args_, value, Stored(row + i)); });
+      ForEachSetBit(counted, [&](int i) { value = Add(rows(), value, Stored(row + i)); });
       any = any || counted != 0;
     }
     return Agg::Of(value, heads, any);
@@ -149,6 +167,8 @@ class Folder {
     const bool is_full = end == first + kLaneRows;
     const bool is_last = end == args_.rows;
     if (!kScan && !is_last && enter.heads() == exit.heads()) return;
+    if (kScan && IsBare(first) && !args_.exclusive)
+      return ScanBareLane(first, enter.value, exit.value);
     Carry<Acc> state{enter.value, enter.any()};
     u64 position = enter.heads();
     for (u64 row = first; row < end; row += kGroupRows) {
@@ -164,37 +184,47 @@ class Folder {
     if (kScan && args_.summary != nullptr) args_.NoteTotal(state.value, state.any);
   }
 
+  void ScanBareLane(u64 first, Acc state, const Acc& exit) const {
+    const Rows local = rows();
+#pragma GCC unroll 4
+    for (u64 row = first; row < first + kLaneRows - 1; ++row) {
+      state = Add(local, state, row);
+      local.output[row] = local.op.Lower(state);
+    }
+    local.output[first + kLaneRows - 1] = local.op.Lower(exit);
+  }
+
   // With `exit`, the group's last row ends a lane and takes that state.
   void ScanGroup(u64 row, Carry<Acc>& carry, const Acc* exit) const {
-    const FoldArgs<Op> args = args_;
+    const Rows local = rows();
     const Marks marks = MarksAt(row);
-    const u32 any_before = AnyBefore(marks.heads, marks.valid, args.seeded, carry.any);
-    const u32 filled = args.Filled(marks.heads, any_before);
+    const u32 any_before = AnyBefore(marks.heads, marks.valid, args_.seeded, carry.any);
+    const u32 filled = args_.Filled(marks.heads, any_before);
     const u32 present = LowBits(marks.count);
     const u64 first = Stored(row);
     const i64 stride = step();
     Acc state = carry.value;
-    if (marks.unbroken() && !args.exclusive) {
+    if (marks.unbroken() && !args_.exclusive) {
       for (int i = 0; i < kGroupRows; ++i) {
-        state = Add(args, state, first + i * stride);
-        args.output[first + i * stride] = args.op.Lower(state);
+        state = Add(local, state, first + i * stride);
+        local.output[first + i * stride] = local.op.Lower(state);
       }
     } else {
       for (int i = 0; i < marks.count; ++i) {
-        if (marks.heads >> i & 1) state = args.seed;
+        if (marks.heads >> i & 1) state = args_.seed;
         const Acc earlier = state;
-        if (marks.valid >> i & 1) state = Add(args, state, first + i * stride);
-        args.output[first + i * stride] = args.op.Lower(args.exclusive ? earlier : state);
+        if (marks.valid >> i & 1) state = Add(local, state, first + i * stride);
+        local.output[first + i * stride] = local.op.Lower(args_.exclusive ? earlier : state);
       }
     }
-    if (exit != nullptr && !args.exclusive) {
-      args.output[first + (kGroupRows - 1) * stride] = args.op.Lower(*exit);
+    if (exit != nullptr && !args_.exclusive) {
+      local.output[first + (kGroupRows - 1) * stride] = local.op.Lower(*exit);
     }
-    ForEachSetBit(args.Zeroed(marks.valid, filled) & present,
-                  [&](int i) { args.output[first + i * stride] = 0; });
-    if (args.output_validity != nullptr) {
+    ForEachSetBit(args_.Zeroed(marks.valid, filled) & present,
+                  [&](int i) { local.output[first + i * stride] = 0; });
+    if (args_.output_validity != nullptr) {
       ForEachSetBit(~filled & present,
-                    [&](int i) { ClearBit(args.output_validity, first + i * stride); });
+                    [&](int i) { ClearBit(args_.output_validity, first + i * stride); });
     }
     carry = {state, (any_before >> kGroupRows & 1) != 0};
   }
@@ -208,7 +238,7 @@ class Folder {
         Emit({state, (any_before >> i & 1) != 0}, row + i - 1, position);
         state = args_.seed;
       }
-      if (marks.valid >> i & 1) state = Add(args_, state, row + i);
+      if (marks.valid >> i & 1) state = Add(rows(), state, row + i);
     }
     carry = {state, (any_before >> kGroupRows & 1) != 0};
   }

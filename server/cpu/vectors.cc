@@ -68,17 +68,15 @@ void Pack(const T* rows, const u32* bits, u64 words, T* output, u64 count) {
   const T* const end = output + count;
   for (u64 word = 0; word < words; ++word, rows += 32) {
     u32 flags = bits[word];
-    if constexpr (sizeof(T) > 1) {
-      // A vector store may write a whole vector, so the last few rows go one by one.
-      if (end - output >= 64 && std::popcount(flags) > 3) {
-        const Tag<T> tag;
-        for (size_t i = 0; i < 32; i += hn::Lanes(tag)) {
-          const u64 mask = flags >> i & LowBits(static_cast<int>(hn::Lanes(tag)));
-          output += hn::CompressBitsStore(hn::LoadU(tag, rows + i),
-                                          reinterpret_cast<const u8*>(&mask), tag, output);
-        }
-        continue;
+    // Every row is stored, and only a kept one stays. That takes no branch, and beats Highway 1.0's
+    // Compress, whose table GCC builds anew on each call. It may write one row beyond the last.
+    if (end - output > 32 && std::popcount(flags) > 6) {
+#pragma GCC unroll 32
+      for (int i = 0; i < 32; ++i) {
+        *output = rows[i];
+        output += flags >> i & 1;
       }
+      continue;
     }
     for (; flags != 0; flags &= flags - 1) *output++ = rows[std::countr_zero(flags)];
   }
