@@ -7,25 +7,30 @@
 
 namespace lookback {
 
-absl::Status Admission::Submit(const void* owner, std::function<void()> work) {
-  const std::lock_guard lock(mutex_);
+void Admission::Submit(const void* owner, Work work, Done done) {
+  std::unique_lock lock(mutex_);
   if (admitted_ >= most_running_ + most_waiting_) {
-    return Exhausted("the queue is full: %d calls are running and %d are waiting; try again later",
-                     most_running_, most_waiting_);
+    lock.unlock();
+    return done(
+        Exhausted("the queue is full: %d calls are running and %d are waiting; try again later",
+                  most_running_, most_waiting_));
   }
-  queue_.push_back({owner, std::move(work)});
+  queue_.push_back({owner, std::move(work), std::move(done)});
   if (threads_.size() < std::min(++admitted_, most_running_)) {
     threads_.emplace_back([this](const std::stop_token& stop) { Serve(stop); });
   }
   submitted_.notify_one();
-  return absl::OkStatus();
 }
 
-bool Admission::Withdraw(const void* owner) {
-  const std::lock_guard lock(mutex_);
-  const u64 removed = queue_.remove_if([&](const Entry& entry) { return entry.owner == owner; });
-  admitted_ -= removed;
-  return removed != 0;
+void Admission::Withdraw(const void* owner) {
+  std::unique_lock lock(mutex_);
+  const auto entry = std::ranges::find(queue_, owner, &Entry::owner);
+  if (entry == queue_.end()) return;
+  const Done done = std::move(entry->done);
+  queue_.erase(entry);
+  --admitted_;
+  lock.unlock();
+  done(absl::CancelledError());
 }
 
 u64 Admission::waiting() const {
@@ -36,12 +41,15 @@ u64 Admission::waiting() const {
 void Admission::Serve(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (submitted_.wait(lock, stop, [&] { return !queue_.empty(); })) {
-    const std::function<void()> work = std::move(queue_.front().work);
+    const Entry entry = std::move(queue_.front());
     queue_.pop_front();
     lock.unlock();
-    work();
+    const absl::Status status = entry.work();
     lock.lock();
     --admitted_;
+    lock.unlock();
+    entry.done(status);
+    lock.lock();
   }
 }
 

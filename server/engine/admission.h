@@ -17,20 +17,25 @@ namespace lookback {
 // No method blocks. Thread-safe.
 class Admission {
  public:
+  using Work = std::function<absl::Status()>;
+  using Done = std::function<void(const absl::Status&)>;
+
   Admission(u64 most_running, u64 most_waiting)
       : most_running_(most_running), most_waiting_(most_waiting) {}
 
-  // Fails with RESOURCE_EXHAUSTED if the queue is full. `owner` names the work for Withdraw.
-  absl::Status Submit(const void* owner, std::function<void()> work);
-  // Whether the work was still waiting, and so will never run.
-  bool Withdraw(const void* owner);
+  // `done` gets the work's status once its place is free, so that a client's next call finds it so.
+  // If the queue is full, it gets RESOURCE_EXHAUSTED at once. `owner` names the work for Withdraw.
+  void Submit(const void* owner, Work work, Done done);
+  // If the work is still waiting, it never runs, and `done` gets CANCELLED.
+  void Withdraw(const void* owner);
 
   u64 waiting() const;
 
  private:
   struct Entry {
     const void* owner;
-    std::function<void()> work;
+    Work work;
+    Done done;
   };
 
   void Serve(const std::stop_token& stop);

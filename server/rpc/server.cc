@@ -95,23 +95,23 @@ class RawServer final : public Server, private grpc::Service {
 
   Call* Admit(grpc::CallbackServerContext* context, const std::string& name, Handler handler,
               Metrics::Method& metrics) {
-    const auto end = [&metrics, start = metrics.Begin()](Call& call, const absl::Status& status) {
-      metrics.End(start, status.code());
-      call.End(status);
-    };
-    auto* call = new Call(context, options_.idle_timeout, [this, end](Call& cancelled) {
-      if (admission_.Withdraw(&cancelled)) end(cancelled, absl::CancelledError());
-    });
-    const auto serve = [this, call, handler, end, &metrics] {
+    auto* call = new Call(context, options_.idle_timeout,
+                          [this](Call& cancelled) { admission_.Withdraw(&cancelled); });
+    const auto serve = [this, call, handler, &metrics] {
       absl::Status status = handler({*call, scheduler_, store_, metrics, options_});
       // The last response's memory counts against this call until it has left.
       status.Update(call->Flush());
-      end(*call, status);
+      return status;
     };
-    const absl::Status admitted =
-        handler == nullptr ? absl::UnimplementedError(name + " is not built into this server")
-                           : admission_.Submit(call, serve);
-    if (!admitted.ok()) end(*call, admitted);
+    const auto end = [call, &metrics, start = metrics.Begin()](const absl::Status& status) {
+      metrics.End(start, status.code());
+      call->End(status);
+    };
+    if (handler == nullptr) {
+      end(absl::UnimplementedError(name + " is not built into this server"));
+    } else {
+      admission_.Submit(call, serve, end);
+    }
     return call;
   }
 

@@ -91,6 +91,11 @@ def test_calls_queue_and_then_are_refused():
         assert waiting.result().total.int_value == 2
 
 
+def test_a_place_is_free_by_the_time_its_call_has_ended():
+    with Server("--host-memory", "64MiB", "--max-queue", "0") as server:
+        assert [server.stub.Scan(ones(1)).total.int_value for _ in range(500)] == [1] * 500
+
+
 def test_idle_streams_are_told_which_way_they_stalled():
     with Server("--stream-idle-timeout", "1s") as server:
         silent = Conversation(server.stub.StreamScan)

@@ -12,19 +12,30 @@ namespace lookback {
 namespace {
 
 TEST(AdmissionTest, QueuesThenRefusesAndNeverRunsWhatWasWithdrawn) {
-  std::latch started(1), released(1), finished(1);
-  int owners[3] = {};
+  std::latch started(1), released(1);
+  std::promise<absl::Status> ends[4];
   Admission admission(1, 1);
-  ASSERT_TRUE(admission.Submit(&owners[0], [&] { started.count_down(), released.wait(); }).ok());
+  const auto submit = [&](int i, const Admission::Work& work) {
+    admission.Submit(&ends[i], work,
+                     [&ends, i](const absl::Status& status) { ends[i].set_value(status); });
+  };
+  submit(0, [&] {
+    started.count_down();
+    released.wait();
+    return absl::OkStatus();
+  });
   started.wait();
-  EXPECT_TRUE(admission.Submit(&owners[1], [] { ADD_FAILURE(); }).ok());
+  submit(1, absl::OkStatus);
   EXPECT_EQ(admission.waiting(), 1);
-  EXPECT_TRUE(absl::IsResourceExhausted(admission.Submit(&owners[2], [] { ADD_FAILURE(); })));
-  EXPECT_FALSE(admission.Withdraw(&owners[0]));
-  EXPECT_TRUE(admission.Withdraw(&owners[1]));
-  EXPECT_TRUE(admission.Submit(&owners[2], [&] { finished.count_down(); }).ok());
+  submit(2, absl::OkStatus);
+  EXPECT_TRUE(absl::IsResourceExhausted(ends[2].get_future().get()));
+  admission.Withdraw(&ends[0]);
+  admission.Withdraw(&ends[1]);
+  EXPECT_TRUE(absl::IsCancelled(ends[1].get_future().get()));
+  submit(3, absl::OkStatus);
   released.count_down();
-  finished.wait();
+  EXPECT_TRUE(ends[0].get_future().get().ok());
+  EXPECT_TRUE(ends[3].get_future().get().ok());
 }
 
 class SchedulerTest : public ::testing::Test {
