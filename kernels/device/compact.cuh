@@ -117,6 +117,7 @@ struct Compact : RowCounter {
       const u32 flags = Select(slot, part, place) & place.Present(0);
       const u32 word = PartWord<T>(flags);
       const int index = place.part_first / 32 + Lane();
+      __syncwarp();  // every lane has read the words that are replaced
       if (Lane() < S::kLaneRows && 32 * Lane() < place.PartLeft()) {
         slot.chosen.word[index] = word;
         if (args.kept) args.kept[place.tile_first / 32 + index] = word;
