@@ -81,10 +81,12 @@ void ForSeeds(u64 first, u64 count, Body body) {
   }
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `Suite` is a name that is being declared.
 #define LOOKBACK_ON_EACH_BACKEND(Suite)                                                       \
   using Suite = OnEachBackend;                                                                \
   INSTANTIATE_TEST_SUITE_P(, Suite,                                                           \
                            ::testing::Values("cpu", "cuda", "cuda_plain", "cuda_two_blocks"), \
                            [](const auto& backend) { return backend.param; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace lookback::testing

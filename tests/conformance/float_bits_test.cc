@@ -143,9 +143,9 @@ TEST_P(FloatBits, TwoHundredRunsOnABusyDeviceHaveOnePattern) {
   const ReduceOptions reduce{{{0, kSum}}, 100'003};
   const Table scanned = Reference(scan, scan_table);
   const Table reduced = Reference(reduce, reduce_table);
-  std::vector<std::jthread> threads;
-  for (int thread = 0; thread < 8; ++thread) {
-    threads.emplace_back([&] {
+  std::vector<std::jthread> threads(8);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
       for (int run = 0; run < 25; ++run) {
         Expect(scan, scan_table, scanned);
         Expect(reduce, reduce_table, reduced);

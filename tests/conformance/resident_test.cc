@@ -141,8 +141,8 @@ TEST_P(Resident, ContentsSurviveCompactionsUnderConcurrentRequests) {
     }
   };
   {
-    std::vector<std::jthread> threads;
-    for (u64 seed = 0; seed < 4; ++seed) threads.emplace_back(churn, seed);
+    std::vector<std::jthread> threads(4);
+    for (u64 seed = 0; seed < threads.size(); ++seed) threads[seed] = std::jthread(churn, seed);
   }
   EXPECT_GT(small.compactions(), 0);
   EXPECT_EQ(small.used_bytes(), 0);
