@@ -32,7 +32,8 @@ endif()
 
 add_library(lookback_rpc STATIC
   metrics/metrics.cc rpc/call.cc rpc/decode_columns.cc rpc/encode_columns.cc rpc/handlers.cc
-  rpc/options.cc rpc/resident_handlers.cc rpc/server.cc rpc/serving.cc rpc/wire.cc)
+  rpc/options.cc rpc/resident_handlers.cc rpc/run_handler.cc rpc/server.cc
+  rpc/serving.cc rpc/wire.cc)
 target_link_libraries(lookback_rpc PUBLIC
   lookback_engine lookback_proto gRPC::grpc++_reflection prometheus-cpp::core)
 

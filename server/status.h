@@ -3,6 +3,7 @@
 
 #include <absl/status/status.h>
 #include <absl/status/statusor.h>
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_format.h>
 
 #include <cstdint>
@@ -34,6 +35,13 @@ absl::Status Invalid(const absl::FormatSpec<Args...>& format, const Args&... arg
 template <class... Args>
 absl::Status Exhausted(const absl::FormatSpec<Args...>& format, const Args&... args) {
   return absl::ResourceExhaustedError(absl::StrFormat(format, args...));
+}
+
+// The start of a client's text, fit for a message.
+inline std::string Quote(const std::string& text) {
+  constexpr size_t kMostShown = 64;
+  return '"' + absl::CHexEscape(text.substr(0, kMostShown)) +
+         (text.size() > kMostShown ? "...\"" : "\"");
 }
 
 // Such as "3.2 GiB".

@@ -14,6 +14,15 @@ struct Cost {
   Clock::duration queue{}, upload{}, compute{}, download{};
   u64 uploaded_bytes = 0;
   u64 downloaded_bytes = 0;
+
+  void Add(const Cost& more) {
+    queue += more.queue;
+    upload += more.upload;
+    compute += more.compute;
+    download += more.download;
+    uploaded_bytes += more.uploaded_bytes;
+    downloaded_bytes += more.downloaded_bytes;
+  }
 };
 
 class Stopwatch {

@@ -19,6 +19,15 @@ absl::StatusOr<std::optional<u64>> FirstClearBit(Executor& executor, const u32* 
   return std::optional<u64>();
 }
 
+// A client may have put anything there.
+Column ZeroUnderNulls(Column column) {
+  const int width = Width(column.type);
+  for (u64 row = 0; !column.validity.empty() && row < column.rows; ++row) {
+    if (column.IsNull(row)) std::memset(&column.data[row * width], 0, width);
+  }
+  return column;
+}
+
 }  // namespace
 
 absl::Status DownloadInto(Column& column, const Pending& pending, Executor& executor, Cost& cost) {
@@ -45,19 +54,14 @@ OutputView ViewOf(const Column& resident) {
 }
 
 absl::StatusOr<Column> Reader::Read(const Column& column, u64 first, u64 rows) {
-  if (!column.IsResident()) return column.Slice(first, rows);
+  if (!column.IsResident()) return ZeroUnderNulls(column.Slice(first, rows));
   Stopwatch stopwatch;
   LOOKBACK_ASSIGN(const auto grant, scheduler_.Acquire(0, stop_));
   cost_.queue += stopwatch.Lap();
   Column host = column.Slice(0, 0);
   LOOKBACK_TRY(DownloadInto(host, {ViewOf(column), first, rows}, grant->executor(), cost_));
-  // An upload leaves under a null whatever its client put there.
-  const int width = Width(host.type);
-  for (u64 row = 0; !host.validity.empty() && row < rows; ++row) {
-    if (host.IsNull(row)) std::memset(&host.data[row * width], 0, width);
-  }
   cost_.download += stopwatch.Lap();
-  return host;
+  return ZeroUnderNulls(std::move(host));
 }
 
 absl::Status Reader::ForEachPiece(const Table& table, u64 first, u64 rows, u64 step,

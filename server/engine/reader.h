@@ -34,7 +34,7 @@ class Reader {
   Reader(Scheduler& scheduler, std::stop_token stop)
       : scheduler_(scheduler), stop_(std::move(stop)) {}
 
-  // Some rows, in host memory.
+  // Some rows, in host memory, with zeros under their nulls.
   absl::StatusOr<Column> Read(const Column& column, u64 first, u64 rows);
 
   // Gives `take` some rows of a table, at most `step` at a time, and always at least once.

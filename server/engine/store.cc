@@ -1,6 +1,5 @@
 #include "server/engine/store.h"
 
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 
 #include <random>
@@ -46,12 +45,10 @@ absl::StatusOr<std::vector<std::string>> Store::Add(const Table& columns, Clock:
 
 absl::StatusOr<Store::Entry*> Store::Find(const std::string& handle, const std::string& field) {
   if (const auto found = entries_.find(handle); found != entries_.end()) return &found->second;
-  constexpr size_t kMostShown = 64;
-  return absl::NotFoundError(absl::StrFormat("%s is \"%s\", which %s; upload the column again",
-                                             field, absl::CHexEscape(handle.substr(0, kMostShown)),
-                                             handle.starts_with(id_)
-                                                 ? "was released or has expired"
-                                                 : "is not from this start of this server"));
+  return absl::NotFoundError(
+      absl::StrFormat("%s is %s, which %s; upload the column again", field, Quote(handle),
+                      handle.starts_with(id_) ? "was released or has expired"
+                                              : "is not from this start of this server"));
 }
 
 void Store::Restart(Entry& entry) {

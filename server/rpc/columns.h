@@ -4,6 +4,7 @@
 #include <absl/status/statusor.h>
 #include <google/protobuf/message.h>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,17 +16,38 @@
 
 namespace lookback {
 
+using Variables = std::map<std::string, Column>;
+
+// What a column may refer to instead of bringing rows.
+struct Sources {
+  Store& store;
+  const Variables* variables = nullptr;  // in a step of Run
+  bool have_rows = true;                 // or else the variables have only their types yet
+};
+
+// The forms in which a message has rows.
+struct Forms {
+  bool list = false;
+  bool data = false;
+
+  void Add(const Forms& more) { *this = {list || more.list, data || more.data}; }
+  bool prefer_lists() const { return list && !data; }
+};
+
 struct Decoded {
   Table table;
-  bool prefers_lists = false;  // the message has a list and no `data`
+  Forms forms;
+  std::vector<std::string> variables;  // those that it uses
 };
 
 // Moves every column out of a request, which is left with its options alone. `shape`, if given, is
 // the first table of the stream that the request continues.
 absl::StatusOr<Decoded> TakeColumns(google::protobuf::Message& request, const Table* shape,
-                                    Store& store);
+                                    const Sources& sources);
+absl::StatusOr<Decoded> TakeColumn(v1::Column& wire, const std::string& name,
+                                   const Sources& sources);
 
-// Moves each column into the field of `response` that it names.
+// Moves each column into the field of `response` that it names, or for Run under that name.
 void PutColumns(Table table, bool lists, google::protobuf::Message& response);
 
 // Likewise, a handle for each column.

@@ -27,9 +27,9 @@ absl::Status CheckSource(const v1::Column& wire, const std::string& name) {
     return Invalid(
         "%s fills more than one of data, ints, uints, floats, bools, handle and variable", name);
   }
-  if (!wire.variable().empty()) return Invalid("%s.variable is only for the steps of Run", name);
-  if (!wire.handle().empty() && (!wire.validity().empty() || wire.nulls_size() != 0)) {
-    return Invalid("%s has a handle, which brings its own nulls", name);
+  const bool refers = !wire.handle().empty() || !wire.variable().empty();
+  if (refers && (!wire.validity().empty() || wire.nulls_size() != 0)) {
+    return Invalid("%s has a handle or a variable, which brings its own nulls", name);
   }
   if (HasList(wire) && !wire.validity().empty()) {
     return Invalid("%s.validity goes with data; with a list, use nulls", name);
@@ -117,7 +117,7 @@ const Column* Namesake(const Table& table, const Column& column) {
 
 class Decoder {
  public:
-  Decoder(const Table* shape, Store& store) : shape_(shape), store_(store) {}
+  Decoder(const Table* shape, const Sources& sources) : shape_(shape), sources_(sources) {}
 
   absl::Status Take(Message& message, const std::string& prefix) {
     const auto& reflection = *message.GetReflection();
@@ -141,7 +141,7 @@ class Decoder {
 
   absl::StatusOr<Decoded> Finish() && {
     if (shape_ == nullptr || table_.size() == shape_->size()) {
-      return Decoded{std::move(table_), has_list_ && !has_data_};
+      return Decoded{std::move(table_), forms_, std::move(variables_)};
     }
     const bool has_rows = std::ranges::any_of(table_, [](const Column& c) { return c.rows != 0; });
     Decoded empty;
@@ -155,24 +155,23 @@ class Decoder {
     return empty;
   }
 
- private:
   absl::Status Add(Message& message, Column column) {
     auto& wire = static_cast<v1::Column&>(message);
     const std::string name = column.Name();
     LOOKBACK_TRY(CheckSource(wire, name));
-    has_list_ = has_list_ || HasList(wire);
-    has_data_ = has_data_ || !wire.data().empty();
+    forms_.Add({HasList(wire), !wire.data().empty()});
     LOOKBACK_ASSIGN(std::optional<Type> type, DecodeType(wire.type(), name + ".type"));
-    if (!wire.handle().empty()) {
-      LOOKBACK_ASSIGN(Column resident, store_.Use(wire.handle(), name + ".handle"));
-      if (type && type != resident.type) {
-        return Invalid("%s.type is %s but its handle holds %s", name, Info(*type).name,
-                       Info(resident.type).name);
+    const bool refers = !wire.handle().empty() || !wire.variable().empty();
+    if (refers) {
+      LOOKBACK_ASSIGN(Column found, Resolve(wire, name));
+      if (type && type != found.type) {
+        return Invalid("%s.type is %s but what it refers to is %s", name, Info(*type).name,
+                       Info(found.type).name);
       }
-      type = resident.type;
-      resident.field = column.field;
-      resident.index = column.index;
-      column = std::move(resident);
+      type = found.type;
+      found.field = column.field;
+      found.index = column.index;
+      column = std::move(found);
     }
     if (shape_ != nullptr) {
       const Column* first = Namesake(*shape_, column);
@@ -186,8 +185,9 @@ class Decoder {
     if (!type) type = TypeOfList(wire);
     if (!type) return Invalid("%s.type is required, unless the rows are in a list", name);
     column.type = *type;
-    if (!column.IsResident()) LOOKBACK_TRY(DecodeRows(wire, column));
-    if (wire.has_length() && wire.length() != column.rows) {
+    if (!refers) LOOKBACK_TRY(DecodeRows(wire, column));
+    const bool has_rows = wire.variable().empty() || sources_.have_rows;
+    if (has_rows && wire.has_length() && wire.length() != column.rows) {
       return Invalid("%s.length is %d but the column has %d rows", name, wire.length(),
                      column.rows);
     }
@@ -195,18 +195,39 @@ class Decoder {
     return absl::OkStatus();
   }
 
+ private:
+  absl::StatusOr<Column> Resolve(const v1::Column& wire, const std::string& name) {
+    if (wire.variable().empty()) return sources_.store.Use(wire.handle(), name + ".handle");
+    if (sources_.variables == nullptr)
+      return Invalid("%s.variable is only for the steps of Run", name);
+    const auto found = sources_.variables->find(wire.variable());
+    if (found == sources_.variables->end()) {
+      return Invalid("%s.variable is %s, which is no input and no result of an earlier step", name,
+                     Quote(wire.variable()));
+    }
+    variables_.push_back(wire.variable());
+    return found->second;
+  }
+
   const Table* shape_;
-  Store& store_;
+  const Sources& sources_;
   Table table_;
-  bool has_list_ = false;
-  bool has_data_ = false;
+  Forms forms_;
+  std::vector<std::string> variables_;
 };
 
 }  // namespace
 
-absl::StatusOr<Decoded> TakeColumns(Message& request, const Table* shape, Store& store) {
-  Decoder decoder(shape, store);
+absl::StatusOr<Decoded> TakeColumns(Message& request, const Table* shape, const Sources& sources) {
+  Decoder decoder(shape, sources);
   LOOKBACK_TRY(decoder.Take(request, ""));
+  return std::move(decoder).Finish();
+}
+
+absl::StatusOr<Decoded> TakeColumn(v1::Column& wire, const std::string& name,
+                                   const Sources& sources) {
+  Decoder decoder(nullptr, sources);
+  LOOKBACK_TRY(decoder.Add(wire, {name}));
   return std::move(decoder).Finish();
 }
 

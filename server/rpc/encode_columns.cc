@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "lookback/v1/service.pb.h"
 #include "server/rpc/columns.h"
 
 namespace lookback {
@@ -17,13 +18,20 @@ void EncodeLists(const Column& column, v1::Column& wire) {
   }
 }
 
-// Adds the column to the field that it names, without its rows.
-v1::Column& Describe(const Column& column, google::protobuf::Message& response) {
+v1::Column& AddTo(google::protobuf::Message& response, const std::string& name) {
+  if (response.GetDescriptor() == v1::RunResponse::descriptor()) {
+    return (*static_cast<v1::RunResponse&>(response).mutable_outputs())[name];
+  }
   const auto& reflection = *response.GetReflection();
-  const auto* field = response.GetDescriptor()->FindFieldByName(column.field);
-  auto& wire =
-      static_cast<v1::Column&>(field->is_repeated() ? *reflection.AddMessage(&response, field)
-                                                    : *reflection.MutableMessage(&response, field));
+  const auto* field = response.GetDescriptor()->FindFieldByName(name);
+  return static_cast<v1::Column&>(field->is_repeated()
+                                      ? *reflection.AddMessage(&response, field)
+                                      : *reflection.MutableMessage(&response, field));
+}
+
+// Adds the column to the response, without its rows.
+v1::Column& Describe(const Column& column, google::protobuf::Message& response) {
+  v1::Column& wire = AddTo(response, column.field);
   wire.set_type(static_cast<v1::DataType>(column.type));
   wire.set_length(column.rows);
   return wire;

@@ -1,7 +1,5 @@
 #include "server/rpc/handlers.h"
 
-#include <google/protobuf/util/time_util.h>
-
 #include <map>
 #include <utility>
 
@@ -10,78 +8,25 @@
 #include "server/engine/stream.h"
 #include "server/rpc/columns.h"
 #include "server/rpc/options.h"
+#include "server/rpc/prepare.h"
 #include "server/rpc/resident_handlers.h"
+#include "server/rpc/responder.h"
+#include "server/rpc/run_handler.h"
 
 namespace lookback {
 namespace {
-
-// A call's first message, made ready to run.
-struct Prepared {
-  Table table;
-  std::unique_ptr<Operation> operation;
-  bool lists = false;
-};
-
-template <class Request>
-absl::StatusOr<Prepared> Prepare(Request& request, Store& store, bool streaming) {
-  LOOKBACK_ASSIGN(Decoded decoded, TakeColumns(request, nullptr, store));
-  LOOKBACK_ASSIGN(const bool lists, DecodeEncoding(request.encoding(), decoded.prefers_lists));
-  LOOKBACK_ASSIGN(const auto options, DecodeOptions(request));
-  LOOKBACK_ASSIGN(auto operation, Plan(options, decoded.table, streaming));
-  return Prepared{std::move(decoded.table), std::move(operation), lists};
-}
-
-// Turns a call's results into its responses, and keeps its running totals.
-template <class Response>
-class Responder {
- public:
-  // With a lease, the results are resident.
-  Responder(const Serving& serving, bool lists, std::optional<Clock::duration> lease = {})
-      : serving_(serving), lists_(lists), lease_(lease) {}
-
-  absl::Status operator()(Result result) {
-    serving_.metrics.Record(result.cost, result.rows_done - stats_.rows());
-    stats_.set_rows(result.rows_done);
-    stats_.set_device(serving_.scheduler.backend().id);
-    Add(*stats_.mutable_queue(), result.cost.queue);
-    Add(*stats_.mutable_upload(), result.cost.upload);
-    Add(*stats_.mutable_compute(), result.cost.compute);
-    Add(*stats_.mutable_download(), result.cost.download);
-
-    Response response;
-    *response.mutable_stats() = stats_;
-    if constexpr (requires { response.total(); }) *response.mutable_total() = Encode(result.total);
-    if constexpr (requires { response.count(); }) response.set_count(result.count);
-    if (lease_) return serving_.SendKept(result.columns, *lease_, response);
-    PutColumns(std::move(result.columns), lists_, response);
-    return serving_.Send(response);
-  }
-
- private:
-  static void Add(google::protobuf::Duration& total, std::chrono::nanoseconds more) {
-    total += google::protobuf::util::TimeUtil::NanosecondsToDuration(more.count());
-  }
-
-  const Serving& serving_;
-  bool lists_;
-  std::optional<Clock::duration> lease_;
-  v1::Stats stats_;
-};
 
 template <class Request, class Response>
 absl::Status ServeUnary(const Serving& serving) {
   Request request;
   LOOKBACK_TRY(serving.ReceiveOnly(request));
-  std::optional<Clock::duration> lease;
-  if (request.has_keep()) {
-    LOOKBACK_ASSIGN(lease, serving.Lease(request.keep()));
-  }
-  LOOKBACK_ASSIGN(Prepared prepared, Prepare(request, serving.store, /*streaming=*/false));
+  LOOKBACK_ASSIGN(const auto lease, serving.LeaseIfKept(request));
+  LOOKBACK_ASSIGN(Prepared prepared, Prepare(request, {serving.store}, /*streaming=*/false));
   const WholeOptions options{request.has_keep(), serving.options.max_message_bytes,
                              serving.call.stop_token()};
-  LOOKBACK_ASSIGN(Result result,
-                  RunWhole(serving.scheduler, *prepared.operation, prepared.table, options));
-  prepared.table.clear();
+  LOOKBACK_ASSIGN(Result result, RunWhole(serving.scheduler, *prepared.operation,
+                                          prepared.columns.table, options));
+  prepared.columns.table.clear();
   return Responder<Response>(serving, prepared.lists, lease)(std::move(result));
 }
 
@@ -91,19 +36,19 @@ absl::Status ServeStream(const Serving& serving) {
   LOOKBACK_ASSIGN(bool received, serving.Receive(first, /*more=*/true));
   if (!received) return absl::OkStatus();
   if (first.has_keep()) return Invalid("keep is for unary calls");
-  LOOKBACK_ASSIGN(Prepared prepared, Prepare(first, serving.store, /*streaming=*/true));
-  Stream stream(serving.scheduler, *prepared.operation, prepared.table,
+  LOOKBACK_ASSIGN(Prepared prepared, Prepare(first, {serving.store}, /*streaming=*/true));
+  Stream stream(serving.scheduler, *prepared.operation, prepared.columns.table,
                 {.most_rows = serving.StreamedRows(prepared.operation->Outputs(), prepared.lists),
                  .send = Responder<Response>(serving, prepared.lists),
                  .on_failure = [&](const absl::Status& status) { serving.call.Fail(status); },
                  .stop = serving.call.stop_token()});
   const auto push = [&](const Table& table) { return stream.Push(table); };
-  LOOKBACK_TRY(serving.OnHost(std::exchange(prepared.table, {}), push));
+  LOOKBACK_TRY(serving.OnHost(std::exchange(prepared.columns.table, {}), push));
   while (true) {
     Request request;
     LOOKBACK_ASSIGN(received, serving.Receive(request, /*more=*/true));
     if (!received) return stream.Close();
-    LOOKBACK_ASSIGN(const Decoded decoded, TakeColumns(request, &stream.shape(), serving.store));
+    LOOKBACK_ASSIGN(const Decoded decoded, TakeColumns(request, &stream.shape(), {serving.store}));
     LOOKBACK_TRY(CheckRepeats(request, first));
     LOOKBACK_TRY(serving.OnHost(decoded.table, push));
   }
@@ -140,10 +85,10 @@ Handler FindHandler(std::string_view method) {
       {"Download", ServeDownload},
       {"Renew", ServeRenew},
       {"Release", ServeRelease},
+      {"Run", ServeRun},
       {"GetServerInfo", ServeInfo},
   };
-  const auto found = handlers.find(method);
-  return found == handlers.end() ? nullptr : found->second;
+  return handlers.at(method);
 }
 
 }  // namespace lookback

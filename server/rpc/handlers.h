@@ -11,7 +11,7 @@ namespace lookback {
 
 using Handler = absl::Status (*)(const Serving&);
 
-// Null for a method that is not built.
+// Every method of the contract has one.
 Handler FindHandler(std::string_view method);
 
 }  // namespace lookback

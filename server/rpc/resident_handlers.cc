@@ -42,7 +42,7 @@ absl::Status ServeUpload(const Serving& serving) {
   LOOKBACK_ASSIGN(bool received, serving.Receive(first, /*more=*/true));
   if (first.chunks().empty()) return Invalid("chunks is required in the first message");
   LOOKBACK_ASSIGN(const Clock::duration lease, serving.Lease(first.keep()));
-  LOOKBACK_ASSIGN(Decoded decoded, TakeColumns(first, nullptr, serving.store));
+  LOOKBACK_ASSIGN(Decoded decoded, TakeColumns(first, nullptr, {serving.store}));
   Uploader uploader(serving.scheduler, decoded.table, first.total_length(),
                     serving.call.stop_token());
   const auto append = [&](const Table& piece) -> absl::Status {
@@ -55,7 +55,7 @@ absl::Status ServeUpload(const Serving& serving) {
     v1::UploadRequest request;
     LOOKBACK_ASSIGN(received, serving.Receive(request, /*more=*/true));
     if (!received) break;
-    LOOKBACK_ASSIGN(decoded, TakeColumns(request, &uploader.shape(), serving.store));
+    LOOKBACK_ASSIGN(decoded, TakeColumns(request, &uploader.shape(), {serving.store}));
     LOOKBACK_TRY(CheckRepeats(request, first));
   }
   LOOKBACK_ASSIGN(Table columns, std::move(uploader).Finish());

@@ -87,14 +87,13 @@ class RawServer final : public Server, private grpc::Service {
         new grpc::internal::RpcServiceMethod(path.c_str(), RpcMethod::BIDI_STREAMING, nullptr));
     MarkMethodRawCallback(
         index, new grpc::internal::CallbackBidiHandler<grpc::ByteBuffer, grpc::ByteBuffer>(
-                   [this, name, handler = FindHandler(name),
+                   [this, handler = FindHandler(name),
                     &metrics = metrics_.AddMethod(name)](grpc::CallbackServerContext* context) {
-                     return Admit(context, name, handler, metrics);
+                     return Admit(context, handler, metrics);
                    }));
   }
 
-  Call* Admit(grpc::CallbackServerContext* context, const std::string& name, Handler handler,
-              Metrics::Method& metrics) {
+  Call* Admit(grpc::CallbackServerContext* context, Handler handler, Metrics::Method& metrics) {
     auto* call = new Call(context, options_.idle_timeout,
                           [this](Call& cancelled) { admission_.Withdraw(&cancelled); });
     const auto serve = [this, call, handler, &metrics] {
@@ -107,11 +106,7 @@ class RawServer final : public Server, private grpc::Service {
       metrics.End(start, status.code());
       call->End(status);
     };
-    if (handler == nullptr) {
-      end(absl::UnimplementedError(name + " is not built into this server"));
-    } else {
-      admission_.Submit(call, serve, end);
-    }
+    admission_.Submit(call, serve, end);
     return call;
   }
 

@@ -5,6 +5,7 @@
 #include <google/protobuf/message.h>
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -42,6 +43,12 @@ struct Serving {
   absl::StatusOr<Clock::duration> Lease(const google::protobuf::Duration& lease,
                                         const char* field) const;
   absl::StatusOr<Clock::duration> Lease(const v1::Keep& keep) const;
+
+  template <class Request>
+  absl::StatusOr<std::optional<Clock::duration>> LeaseIfKept(const Request& request) const {
+    if (!request.has_keep()) return std::optional<Clock::duration>();
+    return Lease(request.keep());
+  }
 
   // Calls `take` with all the rows of a stream's message, in host memory. Those of resident columns
   // come in several pieces.

@@ -162,7 +162,6 @@ INVALID = {
     "starts[1] is 0, less than": compact_pool(starts={"ints": [1, 0, 2]}),
 }
 UNIMPLEMENTED = {
-    "Run": ("Run", service_pb2.RunRequest()),
     "field 99 of lookback.v1.Column": (
         "Scan",
         ops.ScanRequest(input=column_pb2.Column.FromString(b"\x98\x06\x01"), **SUM),

@@ -89,7 +89,7 @@ def test_resident_rows_are_checked(fresh):
         "buckets[77777] is 300, outside [0, 256)",
     )
     wrong_type = ops.ScanRequest(input={"handle": handle, "type": 1}, op="OPERATOR_SUM")
-    assert "its handle holds INT32" in refusal(lambda: fresh.stub.Scan(wrong_type))[1]
+    assert "what it refers to is INT32" in refusal(lambda: fresh.stub.Scan(wrong_type))[1]
     assert "length is 2" in refusal(lambda: download(fresh, handle, offset=99_999, length=2))[1]
     assert "offset is 100001" in refusal(lambda: download(fresh, handle, offset=100_001))[1]
 
