@@ -30,7 +30,8 @@ function(lookback_generate variable root)
 endfunction()
 
 lookback_generate(sources ${PROJECT_SOURCE_DIR}/proto
-                  lookback/v1/column.proto lookback/v1/operations.proto lookback/v1/service.proto)
+                  lookback/v1/column.proto lookback/v1/operations.proto lookback/v1/service.proto
+                  lookback/v1/steps.proto)
 lookback_generate(sources ${PROJECT_SOURCE_DIR}/proto lookback/v1/service.proto GRPC)
 add_library(lookback_proto STATIC ${sources})
 target_include_directories(lookback_proto SYSTEM PUBLIC ${LOOKBACK_GENERATED_DIR})

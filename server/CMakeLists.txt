@@ -7,17 +7,12 @@ find_package(spdlog REQUIRED)
 
 add_compile_definitions(LOOKBACK_VERSION="${PROJECT_VERSION}")
 
-add_library(lookback_engine STATIC
-  engine/admission.cc engine/checks.cc engine/column.cc engine/compact.cc engine/compact_pool.cc
-  engine/fold_rules.cc engine/frame.cc engine/launch.cc engine/partition.cc engine/predicate.cc
-  engine/reader.cc engine/reduce_by_key.cc engine/scalar.cc engine/scan.cc engine/scheduler.cc
-  engine/segmenter.cc engine/slide.cc engine/store.cc engine/stream.cc engine/uploader.cc
-  memory/pool.cc)
+file(GLOB sources CONFIGURE_DEPENDS engine/*.cc memory/*.cc)
+add_library(lookback_engine STATIC ${sources})
 target_link_libraries(lookback_engine PUBLIC absl::statusor absl::str_format absl::strings Threads::Threads)
 
-add_library(lookback_cpu STATIC
-  cpu/compact.cc cpu/compact_pool.cc cpu/cpu_backend.cc cpu/fold.cc cpu/look_back.cc cpu/marks.cc
-  cpu/partition.cc cpu/vectors.cc)
+file(GLOB sources CONFIGURE_DEPENDS cpu/*.cc)
+add_library(lookback_cpu STATIC ${sources})
 target_link_libraries(lookback_cpu PUBLIC lookback_engine TBB::tbb PRIVATE hwy::hwy)
 target_compile_options(lookback_cpu PRIVATE $<$<CONFIG:Release>:-ftree-vectorize -fvect-cost-model=dynamic>)
 
@@ -30,10 +25,8 @@ else()
   target_sources(lookback_cuda PRIVATE cuda/no_cuda.cc)
 endif()
 
-add_library(lookback_rpc STATIC
-  metrics/metrics.cc rpc/call.cc rpc/decode_columns.cc rpc/encode_columns.cc rpc/handlers.cc
-  rpc/options.cc rpc/resident_handlers.cc rpc/run_handler.cc rpc/server.cc
-  rpc/serving.cc rpc/wire.cc)
+file(GLOB sources CONFIGURE_DEPENDS rpc/*.cc)
+add_library(lookback_rpc STATIC metrics/metrics.cc ${sources})
 target_link_libraries(lookback_rpc PUBLIC
   lookback_engine lookback_proto gRPC::grpc++_reflection prometheus-cpp::core)
 

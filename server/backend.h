@@ -1,22 +1,28 @@
 // What the engine knows of a device: one block of memory, and executors that work on it.
 #pragma once
 
-#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
+#include "kernels/gather_job.h"
 #include "kernels/jobs.h"
+#include "kernels/map_job.h"
 #include "kernels/partition_job.h"
 #include "kernels/pool_job.h"
+#include "kernels/sort_job.h"
+#include "kernels/survey_job.h"
 
 namespace lookback {
 
-using Job = std::variant<ScanJob, ReduceJob, CompactJob, PartitionJob, PoolJob>;
+using Job = std::variant<ScanJob, ReduceJob, CompactJob, PartitionJob, PoolJob, MapJob, SortJob,
+                         GatherJob, ScatterJob, SurveyJob>;
 
 // Does its work in the order given, beside other executors. One thread uses it at a time.
 class Executor {
@@ -25,7 +31,7 @@ class Executor {
 
   // `from` is free again on return, though the copy may still be under way.
   virtual absl::Status Upload(void* to, std::string_view from) = 0;
-  // Within the device, between ranges that do not overlap.
+  // Between ranges of the device, or of pinned host memory, that do not overlap.
   virtual absl::Status Copy(void* to, const void* from, u64 bytes) = 0;
   virtual absl::Status Run(const Job& job) = 0;
   // Appends to `to`, once all earlier work is done.
@@ -39,6 +45,9 @@ struct Backend {
   std::shared_ptr<u8> memory;  // the pool, and then a Reserve
   u64 pool_bytes = 0;
   std::vector<std::unique_ptr<Executor>> executors;
+  // Lets executors copy to and from this host memory for as long as the result lives.
+  std::function<absl::StatusOr<std::shared_ptr<void>>(void* memory, u64 bytes)> pin =
+      [](void*, u64) { return std::shared_ptr<void>(); };
   // Set by an executor when the device will never work again.
   std::shared_ptr<std::atomic<bool>> lost = std::make_shared<std::atomic<bool>>(false);
 };

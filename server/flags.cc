@@ -5,6 +5,7 @@
 #include <absl/time/time.h>
 
 #include <CLI/CLI.hpp>
+#include <filesystem>
 #include <regex>
 
 #include "server/status.h"
@@ -74,7 +75,7 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
            64 * kKiB, kGiB)
       ->default_str("64MiB");
   add_size("--host-memory", flags.server.host_memory_bytes,
-           "Admits one call at a time for each --max-message-size of this", kMiB, 64 * kTiB)
+           "For all calls in flight, and shared memory", kMiB, 64 * kTiB)
       ->default_str("2GiB");
   app.add_option("--max-queue", flags.server.max_queue, "How many more calls may wait")
       ->check(CLI::Range(0, 1000000))
@@ -86,6 +87,12 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
           "How long an unused resident column lives");
   AddTime(app, "--max-lease", flags.server.max_lease,
           "The longest lease that a client may ask for");
+  app.add_option("--shared-memory", flags.server.shared_memory,
+                 "A Unix socket that hands shared memory to clients on this host")
+      ->type_name("SOCKET")
+      ->transform([](const std::string& path) {
+        return path.empty() ? path : std::filesystem::absolute(path).string();
+      });
   for (CLI::Option* option : app.get_options()) {
     if (option == app.get_help_ptr()) continue;
     option->envname(
@@ -95,8 +102,10 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   app.set_version_flag("--version", LOOKBACK_VERSION);
   try {
     app.parse(argc, argv);
-    if (flags.server.host_memory_bytes < flags.server.max_message_bytes) {
-      throw CLI::ValidationError("--host-memory", "must be at least --max-message-size");
+    if (flags.server.host_memory_bytes < flags.server.place_bytes()) {
+      throw CLI::ValidationError("--host-memory",
+                                 "must be at least " + FormatBytes(flags.server.place_bytes()) +
+                                     ", which one call may hold at this --max-message-size");
     }
     if (flags.server.default_lease.count() == 0 ||
         flags.server.default_lease > flags.server.max_lease) {

@@ -5,6 +5,7 @@
 #include "../cuda_try.h"
 #include "../device/partition.cuh"
 #include "../launchers.h"
+#include "../step_launchers.h"
 #include "internal.h"
 
 namespace lookback::gpu {
@@ -90,17 +91,6 @@ class Pass {
 
 constexpr int kThreads = 256;
 
-template <class T>
-__global__ void Gather(device::ScatterArgs<T> args, const u64* indices, u64 rows) {
-  const u64 row = u64{blockIdx.x} * kThreads + threadIdx.x;
-  const u64 from = row < rows ? indices[row] : 0;
-  const bool valid = !args.validity || (args.validity[from / 32] >> from % 32 & 1) != 0;
-  const u32 word = __ballot_sync(device::kAllLanes, valid);
-  if (row >= rows) return;
-  args.to[row] = valid ? args.from[from] : T{0};
-  if (args.to_validity && device::Lane() == 0) args.to_validity[row / 32] = word;
-}
-
 template <class B>
 __global__ void FindOffsets(const B* sorted, u64 rows, u64* offsets, u32 bucket_count) {
   const u64 bucket = u64{blockIdx.x} * kThreads + threadIdx.x;
@@ -146,14 +136,9 @@ cudaError_t RunPasses(const PartitionJob& job, Workspace& workspace, cudaStream_
     FindOffsets<<<job.bucket_count / kThreads + 1, kThreads, 0, stream>>>(
         static_cast<const B*>(buckets), job.rows, job.offsets, job.bucket_count);
   });
-  for (const Move& move : job.columns) {
-    if (job.rows == 0) break;
-    WithWidth(Width(move.from.type), [&]<class T>(T) {
-      Gather<T>
-          <<<CeilDiv(job.rows, kThreads), kThreads, 0, stream>>>(Typed<T>(move), indices, job.rows);
-    });
-  }
-  return cudaGetLastError();
+  LOOKBACK_CUDA_TRY(cudaGetLastError());
+  return Run(GatherJob::Of(job.columns, job.rows, {Type::kUint64, indices}, job.rows), workspace,
+             stream);
 }
 
 }  // namespace

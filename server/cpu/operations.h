@@ -1,9 +1,7 @@
 // The operations on host memory. Each returns when it is done, and may use all cores.
 #pragma once
 
-#include "kernels/jobs.h"
-#include "kernels/partition_job.h"
-#include "kernels/pool_job.h"
+#include "server/backend.h"
 
 namespace lookback::cpu {
 
@@ -12,5 +10,10 @@ void Run(const ReduceJob& job);
 void Run(const CompactJob& job);
 void Run(const PartitionJob& job);
 void Run(const PoolJob& job);
+void Run(const MapJob& job);
+void Run(const SortJob& job);
+void Run(const GatherJob& job);
+void Run(const ScatterJob& job);
+void Run(const SurveyJob& job);
 
 }  // namespace lookback::cpu

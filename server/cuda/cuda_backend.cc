@@ -7,6 +7,7 @@
 
 #include "kernels/cuda_try.h"
 #include "kernels/launchers.h"
+#include "kernels/step_launchers.h"
 #include "server/cuda/handles.h"
 #include "server/cuda/staging_ring.h"
 #include "server/memory/reserve.h"
@@ -38,7 +39,7 @@ class CudaExecutor final : public Executor {
 
   absl::Status Copy(void* to, const void* from, u64 bytes) override {
     return OnDevice(
-        [&] { return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_.get()); });
+        [&] { return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()); });
   }
 
   absl::Status Run(const Job& job) override {
@@ -102,6 +103,19 @@ cudaError_t Allocate(const CudaOptions& options, Backend& backend) {
   return cudaSuccess;
 }
 
+absl::StatusOr<std::shared_ptr<void>> Pin(int device, void* memory, u64 bytes) {
+  cudaError_t error = cudaSetDevice(device);
+  if (error == cudaSuccess) error = cudaHostRegister(memory, bytes, cudaHostRegisterDefault);
+  if (error != cudaSuccess) {
+    cudaGetLastError();
+    return Exhausted("cannot pin %s: %s", FormatBytes(bytes), cudaGetErrorString(error));
+  }
+  return std::shared_ptr<void>(memory, [device](void* pinned) {
+    cudaSetDevice(device);
+    cudaHostUnregister(pinned);
+  });
+}
+
 }  // namespace
 
 absl::StatusOr<Backend> CreateCudaBackend(const CudaOptions& options) {
@@ -117,6 +131,7 @@ absl::StatusOr<Backend> CreateCudaBackend(const CudaOptions& options) {
         absl::StrCat("cannot use ", backend.id, ": ", cudaGetErrorString(error)));
   }
   backend.name = properties.name;
+  backend.pin = std::bind_front(Pin, options.device);
   if (const cudaError_t error = Allocate(options, backend)) {
     return Exhausted("cannot allocate a pool of %s on %s: %s; lower --pool-size",
                      FormatBytes(backend.pool_bytes), backend.id, cudaGetErrorString(error));

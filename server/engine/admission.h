@@ -1,10 +1,11 @@
 #pragma once
 
-#include <absl/status/status.h>
+#include <absl/status/statusor.h>
 
 #include <condition_variable>
 #include <functional>
 #include <list>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -13,39 +14,52 @@
 
 namespace lookback {
 
-// Runs a bounded number of calls at a time, each on a thread, and queues a bounded number more.
-// No method blocks. Thread-safe.
+// Shares host memory among calls. Each that runs has a thread and a place, which is the most that
+// any call can hold, since its size is unknown until it has been read. A bounded number more wait,
+// in order. Streams may last for ever, so a quarter of the places are not for them. Thread-safe.
 class Admission {
  public:
-  using Work = std::function<absl::Status()>;
-  using Done = std::function<void(const absl::Status&)>;
+  struct Options {
+    u64 bytes;
+    u64 place_bytes;
+    u64 most_waiting;
+  };
 
-  Admission(u64 most_running, u64 most_waiting)
-      : most_running_(most_running), most_waiting_(most_waiting) {}
+  struct Call {
+    const void* owner;  // names the call for Withdraw
+    bool is_stream;
+    std::function<absl::Status()> work;
+    // Gets the work's status once its place is free, so that a client's next call finds it so.
+    std::function<void(const absl::Status&)> done;
+  };
 
-  // `done` gets the work's status once its place is free, so that a client's next call finds it so.
-  // If the queue is full, it gets RESOURCE_EXHAUSTED at once. `owner` names the work for Withdraw.
-  void Submit(const void* owner, Work work, Done done);
-  // If the work is still waiting, it never runs, and `done` gets CANCELLED.
+  explicit Admission(const Options& options) : options_(options) {}
+
+  // If the queue is full, `done` gets RESOURCE_EXHAUSTED at once. Never blocks.
+  void Submit(Call call);
+  // If the call is still waiting, it never runs, and `done` gets CANCELLED. Never blocks.
   void Withdraw(const void* owner);
+
+  // Takes memory from the places, up to half of it in all, until the result is destroyed. Waits a
+  // second at most for running calls to leave room. An error says that `what` needs it.
+  absl::StatusOr<std::shared_ptr<void>> Reserve(u64 bytes, const char* what);
 
   u64 waiting() const;
 
  private:
-  struct Entry {
-    const void* owner;
-    Work work;
-    Done done;
-  };
-
+  u64 Places() const { return (options_.bytes - reserved_) / options_.place_bytes; }
+  void StartWhatFits();
   void Serve(const std::stop_token& stop);
 
-  const u64 most_running_;
-  const u64 most_waiting_;
+  const Options options_;
   mutable std::mutex mutex_;
-  std::condition_variable_any submitted_;
-  std::list<Entry> queue_;
-  u64 admitted_ = 0;  // running or in the queue
+  std::condition_variable_any started_;
+  std::condition_variable ended_;
+  std::list<Call> waiting_;
+  std::list<Call> starting_;  // have a place, and wait for a thread
+  u64 running_ = 0;           // those too
+  u64 streams_ = 0;
+  u64 reserved_ = 0;
   std::vector<std::jthread> threads_;
 };
 

@@ -1,12 +1,25 @@
 #include "server/engine/checks.h"
 
-#include <cstring>
+#include <algorithm>
 #include <string>
 
-#include "server/engine/scalar.h"
 #include "server/status.h"
 
 namespace lookback {
+namespace {
+
+absl::StatusOr<Survey> CheckBelow(const Column& column, u64 count, const std::string& range,
+                                  Reader& reader) {
+  // The bits of a negative row are above those of any other.
+  const auto end = static_cast<u64>(std::min<Exact>(count, Highest(column.type) + 1));
+  LOOKBACK_ASSIGN(const Survey survey, reader.Look(column, end));
+  if (survey.first_outside == Survey::kNone) return survey;
+  LOOKBACK_ASSIGN(const Column wrong, reader.Read(column, survey.first_outside, 1));
+  return Invalid("%s[%d] is %s, outside %s", column.Name(), survey.first_outside,
+                 ToString(FromBits(wrong.BitsAt(0), column.type)), range);
+}
+
+}  // namespace
 
 absl::StatusOr<int> Required(const Table& table, std::string_view field) {
   const std::vector<int> found = Find(table, field);
@@ -14,7 +27,7 @@ absl::StatusOr<int> Required(const Table& table, std::string_view field) {
   return found[0];
 }
 
-absl::StatusOr<u64> CommonRows(const Table& table, std::string_view apart) {
+absl::StatusOr<u64> CommonRows(std::span<const Column> table, std::string_view apart) {
   const Column* first = nullptr;
   for (const Column& column : table) {
     if (column.field == apart) continue;
@@ -38,38 +51,40 @@ absl::Status CheckIsInteger(const Column& column) {
 }
 
 absl::Status CheckHasNoNulls(const Column& column, Reader& reader) {
-  if (column.validity.empty() && !column.resident_validity) return absl::OkStatus();
-  LOOKBACK_ASSIGN(const auto row, reader.FirstFailure(column, RangeTest::Everything()));
-  return row ? Invalid("%s[%d] is null, which no row of it may be", column.Name(), *row)
-             : absl::OkStatus();
+  if (!column.HasValidity()) return absl::OkStatus();
+  LOOKBACK_ASSIGN(const Survey survey, reader.Look(column));
+  return CheckHasNoNulls(column, survey);
 }
 
-absl::StatusOr<Column> RisingPositions(const Column& given, u64 last, Reader& reader) {
-  constexpr u64 kMostResident = 1 << 26;  // they pass through host memory
-  LOOKBACK_TRY(CheckIsInteger(given));
-  LOOKBACK_TRY(CheckHasNoNulls(given, reader));
-  if (given.IsResident() && given.rows > kMostResident) {
-    return Exhausted("%s has %d rows but the limit is %d; split the request", given.Name(),
-                     given.rows, kMostResident);
-  }
-  LOOKBACK_ASSIGN(const Column column, reader.Read(given, 0, given.rows));
-  const u64 most = std::min(last, static_cast<u64>(Highest(column.type)));
-  Column positions{column.field, column.index, Type::kUint64, column.rows};
-  positions.data.resize(column.rows * sizeof(u64));
-  for (u64 row = 0, previous = 0; row < column.rows; ++row) {
-    const u64 position = column.BitsAt(row);
-    if (position > most) {
-      return Invalid("%s[%d] is %s, outside [0, %d]", column.Name(), row,
-                     ToString(FromBits(position, column.type)), last);
-    }
-    if (position < previous) {
-      return Invalid("%s[%d] is %d, less than the %d before it", column.Name(), row, position,
-                     previous);
-    }
-    std::memcpy(&positions.data[row * sizeof(u64)], &position, sizeof(u64));
-    previous = position;
-  }
-  return positions;
+absl::Status CheckHasNoNulls(const Column& column, const Survey& survey) {
+  if (survey.first_null == Survey::kNone) return absl::OkStatus();
+  return Invalid("%s[%d] is null, which no row of it may be", column.Name(), survey.first_null);
+}
+
+absl::Status CheckLength(u64 length) {
+  constexpr u64 kMostRows = u64{1} << 48;  // beyond any pool, and no size overflows
+  if (length <= kMostRows) return absl::OkStatus();
+  return Exhausted("length is %d, more than any pool holds; ask for fewer rows", length);
+}
+
+absl::StatusOr<std::optional<u64>> BitsIn(Type type, const Scalar& value, const char* field) {
+  if (IsNull(value)) return std::optional<u64>();
+  if (const std::optional<u64> bits = ToBits(value, type)) return bits;
+  return Invalid("%s is %s, which does not fit %s", field, ToString(value), Info(type).name);
+}
+
+absl::StatusOr<Survey> CheckIndices(const Column& column, u64 count, Reader& reader) {
+  return CheckBelow(column, count, absl::StrFormat("[0, %d)", count), reader);
+}
+
+absl::StatusOr<Survey> CheckRising(const Column& column, u64 last, Reader& reader) {
+  LOOKBACK_ASSIGN(const Survey survey,
+                  CheckBelow(column, last + 1, absl::StrFormat("[0, %d]", last), reader));
+  LOOKBACK_TRY(CheckHasNoNulls(column, survey));
+  if (survey.first_fall == Survey::kNone) return survey;
+  LOOKBACK_ASSIGN(const Column pair, reader.Read(column, survey.first_fall - 1, 2));
+  return Invalid("%s[%d] is %d, less than the %d before it", column.Name(), survey.first_fall,
+                 pair.BitsAt(1), pair.BitsAt(0));
 }
 
 }  // namespace lookback

@@ -3,11 +3,13 @@
 
 #include <absl/status/statusor.h>
 
+#include <optional>
+#include <span>
 #include <string_view>
-#include <vector>
 
 #include "server/engine/column.h"
 #include "server/engine/reader.h"
+#include "server/engine/scalar.h"
 
 namespace lookback {
 
@@ -15,13 +17,23 @@ namespace lookback {
 absl::StatusOr<int> Required(const Table& table, std::string_view field);
 
 // The length that the columns share, leaving out those of the field `apart`.
-absl::StatusOr<u64> CommonRows(const Table& table, std::string_view apart = {});
+absl::StatusOr<u64> CommonRows(std::span<const Column> table, std::string_view apart = {});
 
 absl::Status CheckIsBool(const Column& column);
 absl::Status CheckIsInteger(const Column& column);
 absl::Status CheckHasNoNulls(const Column& column, Reader& reader);
+absl::Status CheckHasNoNulls(const Column& column, const Survey& survey);
 
-// Integers in [0, last] that never fall, none of them null, as UINT64 in host memory.
-absl::StatusOr<Column> RisingPositions(const Column& given, u64 last, Reader& reader);
+// Of a column that the server is asked to make.
+absl::Status CheckLength(u64 length);
+
+// The bits of a value that must fit `type`; nothing for null.
+absl::StatusOr<std::optional<u64>> BitsIn(Type type, const Scalar& value, const char* field);
+
+// Integers in [0, count), or null.
+absl::StatusOr<Survey> CheckIndices(const Column& column, u64 count, Reader& reader);
+
+// Integers in [0, last] that never fall, none of them null.
+absl::StatusOr<Survey> CheckRising(const Column& column, u64 last, Reader& reader);
 
 }  // namespace lookback

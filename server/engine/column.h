@@ -26,9 +26,13 @@ struct Column {
   std::shared_ptr<Block> resident_data;
   std::shared_ptr<Block> resident_validity;  // optional
 
+  // A column of an upload may have this instead of `data`: its rows, in pinned shared memory.
+  std::shared_ptr<u8> shared;
+
   // Such as "values[1]".
   std::string Name() const;
   bool IsResident() const { return resident_data != nullptr; }
+  bool HasValidity() const { return !validity.empty() || resident_validity != nullptr; }
 
   // The rest see the rows in host memory. See Reader for resident ones.
   bool IsNull(u64 row) const;

@@ -15,25 +15,25 @@ class CompactPool final : public Operation {
   }
 
   absl::StatusOr<u64> Check(const Table& table, Reader& reader) override {
-    LOOKBACK_TRY(CheckIsBool(table[live_]));
     LOOKBACK_TRY(CheckHasNoNulls(table[live_], reader));
     LOOKBACK_TRY(CommonRows(table, "pool").status());
-    LOOKBACK_ASSIGN(positions_, RisingPositions(table[starts_], table[pool_].rows, reader));
+    LOOKBACK_TRY(CheckRising(table[starts_], table[pool_].rows, reader).status());
     return table[pool_].rows;
   }
 
   Job Lay(Frame& frame) const override {
     const u64 rows = frame.chunk().rows();
+    const Column& starts = frame.chunk().table[starts_];
     const OutputView pool = frame.Writable(pool_);
     PoolJob job{.rows = rows,
                 .type = type_,
                 .pool = pool.data,
                 .validity = pool.validity,
                 .output_validity = pool.validity != nullptr ? frame.Bitmap(rows) : nullptr,
-                .allocations = positions_.rows,
-                .starts = static_cast<const u64*>(frame.Whole(positions_).data),
+                .allocations = starts.rows,
+                .starts = frame.Positions(starts),
                 .live = static_cast<const u8*>(frame.Whole(frame.chunk().table[live_]).data),
-                .new_starts = frame.Output(Type::kInt64, positions_.rows, true),
+                .new_starts = frame.Output(Type::kInt64, starts.rows, true),
                 .count = frame.Scratch<u64>(1)};
     job.scratch = frame.Scratch<PoolSplit>(job.splits());
     return job;
@@ -50,7 +50,6 @@ class CompactPool final : public Operation {
  private:
   Type type_;
   int pool_, starts_, live_;  // positions in the table
-  Column positions_;          // the starts, as UINT64
 };
 
 }  // namespace
@@ -60,6 +59,8 @@ absl::StatusOr<std::unique_ptr<Operation>> Plan(const PoolOptions& /*options*/, 
   LOOKBACK_ASSIGN(const int pool, Required(table, "pool"));
   LOOKBACK_ASSIGN(const int starts, Required(table, "starts"));
   LOOKBACK_ASSIGN(const int live, Required(table, "live"));
+  LOOKBACK_TRY(CheckIsInteger(table[starts]));
+  LOOKBACK_TRY(CheckIsBool(table[live]));
   return std::make_unique<CompactPool>(table[pool].type, pool, starts, live);
 }
 

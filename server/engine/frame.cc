@@ -66,7 +66,20 @@ OutputView Frame::Writable(int index) {
   return view;
 }
 
-ColumnView Frame::Whole(const Column& column) { return Add({{&column, 0, column.rows}}); }
+ColumnView Frame::Whole(const Column& column) {
+  const auto [entry, is_new] = wholes_.try_emplace(&column);
+  if (is_new) entry->second = Add({{&column, 0, column.rows}});
+  return entry->second;
+}
+
+const u64* Frame::Positions(const Column& column) {
+  const ColumnView view = Whole(column);
+  if (Width(view.type) == sizeof(u64)) return static_cast<const u64*>(view.data);
+  u64* const wide = Scratch<u64>(column.rows);
+  widenings_.push_back({column.rows, {Instruction()}, Type::kUint64, {wide}});
+  widenings_.back().program[0].Read(view, column.rows);
+  return wide;
+}
 
 absl::StatusOr<u64> Frame::Upload(Executor& executor) const {
   for (const auto& [to, from, bytes] : duplicates_) LOOKBACK_TRY(executor.Copy(to, from, bytes));
@@ -88,6 +101,7 @@ absl::StatusOr<u64> Frame::Upload(Executor& executor) const {
     LOOKBACK_TRY(executor.Upload(transfer.to.validity, validity));
     sent += validity.size();
   }
+  for (const MapJob& job : widenings_) LOOKBACK_TRY(executor.Run(job));
   return sent;
 }
 

@@ -38,8 +38,10 @@ class Frame {
   ColumnView Input(int index);
   // The same, but the rows may be overwritten, though not their validity.
   OutputView Writable(int index);
-  // All of a column, which must outlive the frame.
+  // All of a column, which must outlive the frame. Asking twice gives the same buffer.
   ColumnView Whole(const Column& column);
+  // All of a column of integers that are neither negative nor null, as UINT64.
+  const u64* Positions(const Column& column);
 
   OutputView Output(Type type, u64 rows, bool nullable);
   u32* Bitmap(u64 rows) { return Scratch<u32>(CeilDiv(rows, 32)); }
@@ -77,7 +79,9 @@ class Frame {
   u64 bytes_ = 0;
   std::vector<Transfer> transfers_;
   std::vector<Duplicate> duplicates_;
+  std::vector<MapJob> widenings_;
   std::map<int, ColumnView> inputs_;
+  std::map<const Column*, ColumnView> wholes_;
 };
 
 }  // namespace lookback

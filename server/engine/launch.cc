@@ -37,6 +37,7 @@ absl::StatusOr<Launch> Launch::Compute(Scheduler& scheduler, Operation& operatio
   result.columns = operation.Outputs();
   result.rows_done = chunk.position + chunk.rows();
   LOOKBACK_ASSIGN(launch.pending_, operation.Collect(chunk, job, executor, result));
+  LOOKBACK_TRY(executor.Wait());
   result.cost.compute = stopwatch.Lap();
   return launch;
 }
@@ -84,6 +85,7 @@ absl::StatusOr<Result> RunWhole(Scheduler& scheduler, Operation& operation, cons
   LOOKBACK_ASSIGN(const u64 rows, operation.Check(table, reader));
   const Chunk chunk{.replay = table, .table = table, .fresh = rows};
   LOOKBACK_ASSIGN(Launch launch, Launch::Compute(scheduler, operation, chunk, options.stop));
+  launch.AddCost(reader.TakeCost());
   if (options.keep) return std::move(launch).Keep(table);
   LOOKBACK_TRY(CheckResponseSize(launch.result_bytes(), options.most_bytes));
   return std::move(launch).Download();

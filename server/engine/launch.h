@@ -21,6 +21,7 @@ class Launch {
   static absl::StatusOr<Launch> Compute(Scheduler& scheduler, Operation& operation,
                                         const Chunk& chunk, const std::stop_token& stop);
 
+  void AddCost(const Cost& cost) { result_.cost.Add(cost); }
   u64 result_bytes() const;
   absl::StatusOr<Result> Download() &&;
   // Makes the result's columns resident instead, each shrunk to its size.

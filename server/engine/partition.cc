@@ -1,6 +1,5 @@
 #include "server/engine/partition.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "server/engine/checks.h"
@@ -24,16 +23,8 @@ class Partition final : public Operation {
 
   absl::StatusOr<u64> Check(const Table& table, Reader& reader) override {
     const Column& buckets = table[buckets_];
-    LOOKBACK_TRY(CheckIsInteger(buckets));
-    LOOKBACK_TRY(CheckHasNoNulls(buckets, reader));
-    const u64 most = std::min<u64>(bucket_count_ - 1, static_cast<u64>(Highest(buckets.type)));
-    LOOKBACK_ASSIGN(const auto row,
-                    reader.FirstFailure(buckets, RangeTest::Between(buckets.type, 0, most)));
-    if (row) {
-      LOOKBACK_ASSIGN(const Column wrong, reader.Read(buckets, *row, 1));
-      return Invalid("buckets[%d] is %s, outside [0, %d)", *row,
-                     ToString(FromBits(wrong.BitsAt(0), buckets.type)), bucket_count_);
-    }
+    LOOKBACK_ASSIGN(const Survey survey, CheckIndices(buckets, bucket_count_, reader));
+    LOOKBACK_TRY(CheckHasNoNulls(buckets, survey));
     return CommonRows(table);
   }
 
@@ -47,9 +38,9 @@ class Partition final : public Operation {
   }
 
   absl::StatusOr<std::vector<Pending>> Collect(const Chunk& chunk, const Job& any_job,
-                                               Executor& executor, Result& /*result*/) override {
+                                               Executor& /*executor*/,
+                                               Result& /*result*/) override {
     const auto& job = std::get<PartitionJob>(any_job);
-    LOOKBACK_TRY(executor.Wait());
     std::vector<Pending> pending = Mover::Moved(job, chunk.rows());
     pending.push_back({{job.offsets}, 0, bucket_count_ + 1});
     return pending;
@@ -66,6 +57,7 @@ class Partition final : public Operation {
 absl::StatusOr<std::unique_ptr<Operation>> Plan(const PartitionOptions& options, const Table& table,
                                                 bool /*streaming*/) {
   LOOKBACK_ASSIGN(const int buckets, Required(table, "buckets"));
+  LOOKBACK_TRY(CheckIsInteger(table[buckets]));
   if (options.bucket_count == 0) return Invalid("bucket_count is required, and is at least 1");
   if (options.bucket_count > kMostBuckets) {
     return Exhausted(

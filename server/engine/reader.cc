@@ -7,44 +7,37 @@
 namespace lookback {
 namespace {
 
-absl::StatusOr<std::optional<u64>> FirstClearBit(Executor& executor, const u32* bitmap, u64 rows) {
-  constexpr u64 kWordsAtOnce = 1 << 18;
-  for (u64 first = 0; first < CeilDiv(rows, 32); first += kWordsAtOnce) {
-    LOOKBACK_ASSIGN(const auto words, Fetch(executor, bitmap + first,
-                                            std::min(kWordsAtOnce, CeilDiv(rows, 32) - first)));
-    const auto word = std::ranges::find_if(words, [](u32 bits) { return bits != ~0U; });
-    if (word != words.end())
-      return std::optional(32 * (first + (word - words.begin())) + std::countr_one(*word));
+// A client may have put anything there.
+void ZeroUnderNulls(const Column& column, void* data) {
+  const int width = Width(column.type);
+  for (u64 byte = 0; byte < column.validity.size(); ++byte) {
+    u32 nulls = ~column.validity[byte] & LowBits(std::min<u64>(column.rows - 8 * byte, 8));
+    for (; nulls != 0; nulls &= nulls - 1)
+      std::memset(static_cast<u8*>(data) + (8 * byte + std::countr_zero(nulls)) * width, 0, width);
   }
-  return std::optional<u64>();
 }
 
-// A client may have put anything there.
-Column ZeroUnderNulls(Column column) {
-  const int width = Width(column.type);
-  for (u64 row = 0; !column.validity.empty() && row < column.rows; ++row) {
-    if (column.IsNull(row)) std::memset(&column.data[row * width], 0, width);
-  }
-  return column;
+absl::Status DownloadValidity(Column& column, const Pending& pending, Executor& executor,
+                              Cost& cost) {
+  const auto [view, first, rows] = pending;
+  column.rows = rows;
+  cost.downloaded_bytes += rows * Width(column.type);
+  if (view.validity == nullptr || rows == 0) return absl::OkStatus();
+  std::string bits;
+  LOOKBACK_TRY(executor.Download(view.validity + first / 32, BitmapBytes(first % 32 + rows), bits));
+  AppendBits(column.validity, 0, bits, first % 32, rows);
+  column.TidyValidity();
+  cost.downloaded_bytes += bits.size();
+  return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::Status DownloadInto(Column& column, const Pending& pending, Executor& executor, Cost& cost) {
-  const auto [view, first, rows] = pending;
   const u64 width = Width(column.type);
-  column.rows = rows;
-  LOOKBACK_TRY(
-      executor.Download(static_cast<u8*>(view.data) + first * width, rows * width, column.data));
-  std::string bits;
-  if (view.validity != nullptr && rows != 0) {
-    LOOKBACK_TRY(
-        executor.Download(view.validity + first / 32, BitmapBytes(first % 32 + rows), bits));
-    AppendBits(column.validity, 0, bits, first % 32, rows);
-    column.TidyValidity();
-  }
-  cost.downloaded_bytes += column.data.size() + bits.size();
-  return absl::OkStatus();
+  LOOKBACK_TRY(executor.Download(static_cast<u8*>(pending.view.data) + pending.first * width,
+                                 pending.rows * width, column.data));
+  return DownloadValidity(column, pending, executor, cost);
 }
 
 OutputView ViewOf(const Column& resident) {
@@ -54,14 +47,36 @@ OutputView ViewOf(const Column& resident) {
 }
 
 absl::StatusOr<Column> Reader::Read(const Column& column, u64 first, u64 rows) {
-  if (!column.IsResident()) return ZeroUnderNulls(column.Slice(first, rows));
+  Column host = column.IsResident() ? column.Slice(0, 0) : column.Slice(first, rows);
+  if (column.IsResident()) {
+    LOOKBACK_TRY(WithExecutor([&](Executor& executor) {
+      return DownloadInto(host, {ViewOf(column), first, rows}, executor, cost_);
+    }));
+  }
+  ZeroUnderNulls(host, host.data.data());
+  return host;
+}
+
+absl::StatusOr<Column> Reader::ReadInto(u8* pinned, const Column& column, u64 first, u64 rows) {
+  Column host = column.Slice(0, 0);
+  LOOKBACK_TRY(WithExecutor([&](Executor& executor) {
+    const u64 width = Width(column.type);
+    LOOKBACK_TRY(
+        executor.Copy(pinned, column.resident_data->memory() + first * width, rows * width));
+    LOOKBACK_TRY(DownloadValidity(host, {ViewOf(column), first, rows}, executor, cost_));
+    return executor.Wait();
+  }));
+  ZeroUnderNulls(host, pinned);
+  return host;
+}
+
+absl::Status Reader::WithExecutor(const std::function<absl::Status(Executor&)>& download) {
   Stopwatch stopwatch;
   LOOKBACK_ASSIGN(const auto grant, scheduler_.Acquire(0, stop_));
   cost_.queue += stopwatch.Lap();
-  Column host = column.Slice(0, 0);
-  LOOKBACK_TRY(DownloadInto(host, {ViewOf(column), first, rows}, grant->executor(), cost_));
+  LOOKBACK_TRY(download(grant->executor()));
   cost_.download += stopwatch.Lap();
-  return ZeroUnderNulls(std::move(host));
+  return absl::OkStatus();
 }
 
 absl::Status Reader::ForEachPiece(const Table& table, u64 first, u64 rows, u64 step,
@@ -79,29 +94,24 @@ absl::Status Reader::ForEachPiece(const Table& table, u64 first, u64 rows, u64 s
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::optional<u64>> Reader::FirstFailure(const Column& column,
-                                                        const RangeTest& test) {
+absl::StatusOr<Survey> Reader::Look(const Column& column, u64 end) {
+  SurveyJob job{column.rows, {column.type}, KeyOrder::Of(column.type), end};
   if (!column.IsResident()) {
-    return WithWidth(Width(column.type), [&]<class T>(T row) -> std::optional<u64> {
-      for (u64 i = 0; i < column.rows; ++i) {
-        std::memcpy(&row, column.data.data() + i * sizeof(T), sizeof(T));
-        if (!test(row) || column.IsNull(i)) return i;
-      }
-      return std::nullopt;
-    });
+    job.column.data = column.data.data();
+    if (column.HasValidity())
+      job.column.validity = reinterpret_cast<const u32*>(column.validity.data());
+    return job.OnHost(0, column.rows);
   }
-  LOOKBACK_ASSIGN(const auto grant,
-                  scheduler_.Acquire(Pool::kAlignment + BitmapBytes(column.rows), stop_));
+  Stopwatch stopwatch;
+  LOOKBACK_ASSIGN(const auto grant, scheduler_.Acquire(Pool::Footprint(sizeof(Survey)), stop_));
+  cost_.queue += stopwatch.Lap();
   const OutputView view = ViewOf(column);
-  // With no columns to move, a compaction counts the rows that pass and leaves them in its bitmap.
-  const CompactJob job{.rows = column.rows,
-                       .conditions = {{{column.type, view.data, view.validity}, test}},
-                       .count = reinterpret_cast<u64*>(grant->memory()),
-                       .bitmap = reinterpret_cast<u32*>(grant->memory() + Pool::kAlignment)};
+  job.column = {column.type, view.data, view.validity};
+  job.survey = reinterpret_cast<Survey*>(grant->memory());
   LOOKBACK_TRY(grant->executor().Run(job));
-  LOOKBACK_ASSIGN(const auto passed, Fetch(grant->executor(), job.count));
-  if (passed[0] == column.rows) return std::optional<u64>();
-  return FirstClearBit(grant->executor(), job.bitmap, column.rows);
+  LOOKBACK_ASSIGN(const auto surveys, Fetch(grant->executor(), job.survey));
+  cost_.compute += stopwatch.Lap();
+  return surveys[0];
 }
 
 }  // namespace lookback

@@ -3,7 +3,6 @@
 #include <absl/status/statusor.h>
 
 #include <functional>
-#include <optional>
 #include <stop_token>
 #include <utility>
 #include <vector>
@@ -37,17 +36,22 @@ class Reader {
   // Some rows, in host memory, with zeros under their nulls.
   absl::StatusOr<Column> Read(const Column& column, u64 first, u64 rows);
 
+  // Of a resident column. The rows go to pinned memory, and the result has only their validity.
+  absl::StatusOr<Column> ReadInto(u8* pinned, const Column& column, u64 first, u64 rows);
+
   // Gives `take` some rows of a table, at most `step` at a time, and always at least once.
   absl::Status ForEachPiece(const Table& table, u64 first, u64 rows, u64 step,
                             const std::function<absl::Status(Table)>& take);
 
-  // The first row that is null or fails the test. A resident column is tested where it is.
-  absl::StatusOr<std::optional<u64>> FirstFailure(const Column& column, const RangeTest& test);
+  // Surveys a column where it is. See SurveyJob for `end`.
+  absl::StatusOr<Survey> Look(const Column& column, u64 end = 0);
 
   // Of the reads since the last call.
   Cost TakeCost() { return std::exchange(cost_, {}); }
 
  private:
+  absl::Status WithExecutor(const std::function<absl::Status(Executor&)>& download);
+
   Scheduler& scheduler_;
   std::stop_token stop_;
   Cost cost_;

@@ -63,13 +63,11 @@ class Scan final : public Operation {
 };
 
 absl::Status SetInitial(Fold& fold, const Scalar& initial) {
-  if (IsNull(initial)) return absl::OkStatus();
   const bool accumulates =
       fold.op == Operator::kSum || fold.op == Operator::kProduct || fold.op == Operator::kLinear;
   const Type type = accumulates && IsFloat(fold.output_type) ? Type::kFloat64 : fold.output_type;
-  fold.initial = ToBits(initial, type);
-  if (fold.initial) return absl::OkStatus();
-  return Invalid("initial is %s, which does not fit %s", ToString(initial), Info(type).name);
+  LOOKBACK_ASSIGN(fold.initial, BitsIn(type, initial, "initial"));
+  return absl::OkStatus();
 }
 
 absl::Status SetCoefficient(Fold& fold, const Scalar& coefficient, const Column* column) {

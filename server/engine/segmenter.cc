@@ -30,24 +30,23 @@ absl::StatusOr<Segmenter> Segmenter::Create(const Table& table, std::optional<u6
   }
   for (const int i : segmenter.heads_) LOOKBACK_TRY(CheckIsBool(table[i]));
   for (const int i : segmenter.tails_) LOOKBACK_TRY(CheckIsBool(table[i]));
+  for (const int i : segmenter.offsets_) LOOKBACK_TRY(CheckIsInteger(table[i]));
   return segmenter;
 }
 
 absl::StatusOr<u64> Segmenter::Check(const Table& table, Reader& reader) {
   LOOKBACK_ASSIGN(const u64 rows, CommonRows(table, kOffsets));
   if (offsets_.empty()) return rows;
-  LOOKBACK_ASSIGN(positions_, RisingPositions(table[offsets_[0]], rows, reader));
-  if (positions_.rows == 0) return Invalid("%s is empty but must start with 0", kOffsets);
-  if (const u64 first = positions_.BitsAt(0); first != 0) {
-    return Invalid("%s[0] is %d but must be 0", kOffsets, first);
+  const Column& offsets = table[offsets_[0]];
+  if (offsets.rows == 0) return Invalid("%s is empty but must start with 0", kOffsets);
+  LOOKBACK_ASSIGN(const Survey survey, CheckRising(offsets, rows, reader));
+  const u64 zero = KeyOrder::Of(offsets.type)(u64{0});
+  if (survey.low != zero) return Invalid("%s[0] is %d but must be 0", kOffsets, survey.low - zero);
+  if (const u64 last = survey.high() - zero; last != rows) {
+    return Invalid("%s[%d] is %d but must be the row count, %d", kOffsets, offsets.rows - 1, last,
+                   rows);
   }
-  if (const u64 last = positions_.BitsAt(positions_.rows - 1); last != rows) {
-    return Invalid("%s[%d] is %d but must be the row count, %d", kOffsets, positions_.rows - 1,
-                   last, rows);
-  }
-  for (u64 i = 1; i < positions_.rows && !has_empty_; ++i) {
-    has_empty_ = positions_.BitsAt(i) == positions_.BitsAt(i - 1);
-  }
+  has_empty_ = survey.first_repeat != Survey::kNone;
   return rows;
 }
 
@@ -57,9 +56,9 @@ Segments Segmenter::Lay(Frame& frame) const {
   for (const int i : keys_) segments.keys.push_back(frame.Input(i));
   for (const int i : heads_) segments.heads = frame.Input(i);
   for (const int i : tails_) segments.tails = frame.Input(i);
-  if (!offsets_.empty()) {
-    segments.offsets = static_cast<const u64*>(frame.Whole(positions_).data);
-    segments.offset_count = positions_.rows;
+  for (const int i : offsets_) {
+    segments.offsets = frame.Positions(frame.chunk().table[i]);
+    segments.offset_count = frame.chunk().table[i].rows;
   }
   return segments;
 }

@@ -26,7 +26,6 @@ class Segmenter {
  private:
   std::vector<int> keys_, heads_, tails_, offsets_;  // positions in the table
   u64 length_ = 0;
-  Column positions_;  // the offsets, as UINT64
   bool has_empty_ = false;
 };
 

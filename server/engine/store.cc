@@ -2,25 +2,15 @@
 
 #include <absl/strings/str_cat.h>
 
-#include <random>
 #include <utility>
 
+#include "server/engine/random_id.h"
 #include "server/status.h"
 
 namespace lookback {
-namespace {
-
-std::string RandomHex(int bits) {
-  thread_local std::random_device random("/dev/urandom");
-  std::string hex;
-  for (; bits > 0; bits -= 32) absl::StrAppendFormat(&hex, "%08x", random());
-  return hex;
-}
-
-}  // namespace
 
 Store::Store()
-    : id_(RandomHex(64)), expirer_([this](const std::stop_token& stop) { Expire(stop); }) {}
+    : id_(RandomId(64)), expirer_([this](const std::stop_token& stop) { Expire(stop); }) {}
 
 u64 Store::size() const {
   const std::lock_guard lock(mutex_);
@@ -36,7 +26,7 @@ absl::StatusOr<std::vector<std::string>> Store::Add(const Table& columns, Clock:
   }
   std::vector<std::string> handles;
   for (const Column& column : columns) {
-    const std::string& handle = handles.emplace_back(absl::StrCat(id_, "-", RandomHex(128)));
+    const std::string& handle = handles.emplace_back(absl::StrCat(id_, "-", RandomId(128)));
     entries_.emplace(handle, Entry{column, lease, expiries_.emplace(Clock::now() + lease, handle)});
   }
   changed_.notify_one();

@@ -64,9 +64,11 @@ absl::Status Uploader::AddValidity(Column& column) {
 
 absl::Status Uploader::AppendTo(size_t index, const Column& piece, Executor& executor, Cost& cost) {
   const Column& column = columns_[index];
-  LOOKBACK_TRY(
-      executor.Upload(column.resident_data->memory() + rows_ * Width(column.type), piece.data));
-  cost.uploaded_bytes += piece.data.size();
+  u8* const to = column.resident_data->memory() + rows_ * Width(column.type);
+  const u64 bytes = piece.rows * Width(column.type);
+  LOOKBACK_TRY(piece.shared ? executor.Copy(to, piece.shared.get(), bytes)
+                            : executor.Upload(to, piece.data));
+  cost.uploaded_bytes += bytes;
   if (!column.resident_validity) return absl::OkStatus();
   std::string& bits = last_bits_[index];
   AppendBits(bits, rows_ % 8, piece.validity, 0, piece.rows);

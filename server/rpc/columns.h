@@ -11,6 +11,7 @@
 
 #include "lookback/v1/column.pb.h"
 #include "server/engine/column.h"
+#include "server/engine/regions.h"
 #include "server/engine/scalar.h"
 #include "server/engine/store.h"
 
@@ -21,8 +22,8 @@ using Variables = std::map<std::string, Column>;
 // What a column may refer to instead of bringing rows.
 struct Sources {
   Store& store;
-  const Variables* variables = nullptr;  // in a step of Run
-  bool have_rows = true;                 // or else the variables have only their types yet
+  const Variables* variables = nullptr;  // in a step of Run: their types, without rows
+  const Regions* regions = nullptr;      // in Upload
 };
 
 // The forms in which a message has rows.
@@ -34,11 +35,21 @@ struct Forms {
   bool prefer_lists() const { return list && !data; }
 };
 
+// A column that gets its rows only when its step runs.
+struct Reference {
+  size_t position;  // in the table
+  std::string variable;
+  std::optional<u64> length;
+};
+
 struct Decoded {
   Table table;
   Forms forms;
-  std::vector<std::string> variables;  // those that it uses
+  std::vector<Reference> references;
 };
+
+// Of a column's `length` field, if the request set it.
+absl::Status CheckStatedLength(const Column& column, std::optional<u64> length);
 
 // Moves every column out of a request, which is left with its options alone. `shape`, if given, is
 // the first table of the stream that the request continues.
@@ -54,8 +65,14 @@ void PutColumns(Table table, bool lists, google::protobuf::Message& response);
 void PutHandles(const Table& table, const std::vector<std::string>& handles,
                 google::protobuf::Message& response);
 
+// Likewise, each column's validity and the place of its rows in shared memory.
+void PutShared(Table table, const std::vector<v1::SharedRows>& places,
+               google::protobuf::Message& response);
+
+enum class Form { kPacked, kLists, kShared };
+
 // The most rows of these columns that are sure to fit a response of `bytes`; at least one.
-u64 RowsThatFit(const Table& columns, bool lists, u64 bytes);
+u64 RowsThatFit(const Table& columns, Form form, u64 bytes);
 
 // Nothing if the type is unspecified.
 absl::StatusOr<std::optional<Type>> DecodeType(int type, const std::string& field);

@@ -20,12 +20,14 @@ bool HasList(const v1::Column& wire) {
 }
 
 absl::Status CheckSource(const v1::Column& wire, const std::string& name) {
-  const auto sizes = {wire.data().size(), wire.handle().size(), wire.variable().size()};
+  const auto sizes = {wire.data().size(), wire.handle().size(), wire.variable().size(),
+                      size_t{wire.has_shared()}};
   const auto lists = {wire.ints_size(), wire.uints_size(), wire.floats_size(), wire.bools_size()};
   const auto filled = [](auto size) { return size != 0; };
   if (std::ranges::count_if(sizes, filled) + std::ranges::count_if(lists, filled) > 1) {
     return Invalid(
-        "%s fills more than one of data, ints, uints, floats, bools, handle and variable", name);
+        "%s fills more than one of data, ints, uints, floats, bools, handle, variable and shared",
+        name);
   }
   const bool refers = !wire.handle().empty() || !wire.variable().empty();
   if (refers && (!wire.validity().empty() || wire.nulls_size() != 0)) {
@@ -34,7 +36,7 @@ absl::Status CheckSource(const v1::Column& wire, const std::string& name) {
   if (HasList(wire) && !wire.validity().empty()) {
     return Invalid("%s.validity goes with data; with a list, use nulls", name);
   }
-  if (!wire.data().empty() && wire.nulls_size() != 0) {
+  if ((!wire.data().empty() || wire.has_shared()) && wire.nulls_size() != 0) {
     return Invalid("%s.nulls goes with a list; with data, use validity", name);
   }
   return absl::OkStatus();
@@ -48,6 +50,16 @@ std::optional<Type> TypeOfList(const v1::Column& wire) {
   return std::nullopt;
 }
 
+absl::Status DecodeValidity(v1::Column& wire, Column& column) {
+  if (!wire.validity().empty() && wire.validity().size() < CeilDiv(column.rows, 8)) {
+    return Invalid("%s.validity has %d bytes but %d rows need %d", column.Name(),
+                   wire.validity().size(), column.rows, CeilDiv(column.rows, 8));
+  }
+  column.validity = std::move(*wire.mutable_validity());
+  column.TidyValidity();
+  return absl::OkStatus();
+}
+
 absl::Status DecodePacked(v1::Column& wire, Column& column) {
   const u64 width = Width(column.type);
   if (wire.data().size() % width != 0) {
@@ -55,14 +67,21 @@ absl::Status DecodePacked(v1::Column& wire, Column& column) {
                    column.Name(), wire.data().size(), width, Info(column.type).name);
   }
   column.rows = wire.data().size() / width;
-  if (!wire.validity().empty() && wire.validity().size() < CeilDiv(column.rows, 8)) {
-    return Invalid("%s.validity has %d bytes but %d rows need %d", column.Name(),
-                   wire.validity().size(), column.rows, CeilDiv(column.rows, 8));
-  }
   column.data = std::move(*wire.mutable_data());
-  column.validity = std::move(*wire.mutable_validity());
-  column.TidyValidity();
-  return absl::OkStatus();
+  return DecodeValidity(wire, column);
+}
+
+absl::Status DecodeShared(v1::Column& wire, const Regions* regions, Column& column) {
+  const std::string name = column.Name();
+  if (regions == nullptr) return Invalid("%s.shared is only for Upload", name);
+  if (!wire.has_length()) return Invalid("%s.length is required with shared", name);
+  const u64 width = Width(column.type);
+  column.rows = wire.length();
+  if (column.rows > ~u64{0} / width)
+    return Invalid("%s.length is %d, more than any region holds", name, column.rows);
+  LOOKBACK_ASSIGN(column.shared, regions->Find(wire.shared().region(), wire.shared().offset(),
+                                               column.rows * width, name + ".shared"));
+  return DecodeValidity(wire, column);
 }
 
 absl::Status DecodeNulls(const v1::Column& wire, Column& column) {
@@ -100,7 +119,8 @@ absl::Status DecodeList(const v1::Column& wire, const google::protobuf::Repeated
   return absl::OkStatus();
 }
 
-absl::Status DecodeRows(v1::Column& wire, Column& column) {
+absl::Status DecodeRows(v1::Column& wire, const Sources& sources, Column& column) {
+  if (wire.has_shared()) return DecodeShared(wire, sources.regions, column);
   if (!wire.data().empty()) return DecodePacked(wire, column);
   if (wire.uints_size() != 0) return DecodeList(wire, wire.uints(), "uints", column);
   if (wire.floats_size() != 0) return DecodeList(wire, wire.floats(), "floats", column);
@@ -141,7 +161,7 @@ class Decoder {
 
   absl::StatusOr<Decoded> Finish() && {
     if (shape_ == nullptr || table_.size() == shape_->size()) {
-      return Decoded{std::move(table_), forms_, std::move(variables_)};
+      return Decoded{std::move(table_), forms_, std::move(references_)};
     }
     const bool has_rows = std::ranges::any_of(table_, [](const Column& c) { return c.rows != 0; });
     Decoded empty;
@@ -185,11 +205,12 @@ class Decoder {
     if (!type) type = TypeOfList(wire);
     if (!type) return Invalid("%s.type is required, unless the rows are in a list", name);
     column.type = *type;
-    if (!refers) LOOKBACK_TRY(DecodeRows(wire, column));
-    const bool has_rows = wire.variable().empty() || sources_.have_rows;
-    if (has_rows && wire.has_length() && wire.length() != column.rows) {
-      return Invalid("%s.length is %d but the column has %d rows", name, wire.length(),
-                     column.rows);
+    if (!refers) LOOKBACK_TRY(DecodeRows(wire, sources_, column));
+    const auto length = wire.has_length() ? std::optional(wire.length()) : std::nullopt;
+    if (wire.variable().empty()) {
+      LOOKBACK_TRY(CheckStatedLength(column, length));
+    } else {
+      references_.push_back({table_.size(), wire.variable(), length});
     }
     table_.push_back(std::move(column));
     return absl::OkStatus();
@@ -205,7 +226,6 @@ class Decoder {
       return Invalid("%s.variable is %s, which is no input and no result of an earlier step", name,
                      Quote(wire.variable()));
     }
-    variables_.push_back(wire.variable());
     return found->second;
   }
 
@@ -213,10 +233,15 @@ class Decoder {
   const Sources& sources_;
   Table table_;
   Forms forms_;
-  std::vector<std::string> variables_;
+  std::vector<Reference> references_;
 };
 
 }  // namespace
+
+absl::Status CheckStatedLength(const Column& column, std::optional<u64> length) {
+  if (!length || length == column.rows) return absl::OkStatus();
+  return Invalid("%s.length is %d but the column has %d rows", column.Name(), *length, column.rows);
+}
 
 absl::StatusOr<Decoded> TakeColumns(Message& request, const Table* shape, const Sources& sources) {
   Decoder decoder(shape, sources);

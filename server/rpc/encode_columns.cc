@@ -56,13 +56,25 @@ void PutColumns(Table table, bool lists, google::protobuf::Message& response) {
   }
 }
 
-u64 RowsThatFit(const Table& columns, bool lists, u64 bytes) {
+void PutShared(Table table, const std::vector<v1::SharedRows>& places,
+               google::protobuf::Message& response) {
+  for (size_t i = 0; i < table.size(); ++i) {
+    v1::Column& wire = Describe(table[i], response);
+    *wire.mutable_shared() = places[i];
+    wire.set_validity(std::move(table[i].validity));
+  }
+}
+
+u64 RowsThatFit(const Table& columns, Form form, u64 bytes) {
   constexpr u64 kMessageOverhead = 256;  // the stats, and a total or a count
-  constexpr u64 kColumnOverhead = 32;    // tags, lengths and the type
+  constexpr u64 kColumnOverhead = 80;    // tags, lengths, the type and a place in a region
   constexpr u64 kListRowBytes = 12;      // a null float and its position; any varint is shorter
   u64 row_bits = 0;
-  for (const Column& column : columns)
-    row_bits += lists ? 8 * kListRowBytes : 8 * Width(column.type) + 1;
+  for (const Column& column : columns) {
+    row_bits += form == Form::kLists    ? 8 * kListRowBytes
+                : form == Form::kPacked ? 8 * Width(column.type) + 1
+                                        : 1;
+  }
   if (row_bits == 0) return ~u64{0};
   const u64 overhead = kMessageOverhead + kColumnOverhead * columns.size();
   return std::max<u64>(8 * (bytes - std::min(bytes, overhead)) / row_bits, 1);

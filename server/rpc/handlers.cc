@@ -38,7 +38,8 @@ absl::Status ServeStream(const Serving& serving) {
   if (first.has_keep()) return Invalid("keep is for unary calls");
   LOOKBACK_ASSIGN(Prepared prepared, Prepare(first, {serving.store}, /*streaming=*/true));
   Stream stream(serving.scheduler, *prepared.operation, prepared.columns.table,
-                {.most_rows = serving.StreamedRows(prepared.operation->Outputs(), prepared.lists),
+                {.most_rows = serving.StreamedRows(prepared.operation->Outputs(),
+                                                   prepared.lists ? Form::kLists : Form::kPacked),
                  .send = Responder<Response>(serving, prepared.lists),
                  .on_failure = [&](const absl::Status& status) { serving.call.Fail(status); },
                  .stop = serving.call.stop_token()});
@@ -61,6 +62,9 @@ absl::Status ServeInfo(const Serving& serving) {
   response.set_version(LOOKBACK_VERSION);
   response.set_server_id(serving.store.id());
   response.set_max_message_bytes(serving.options.max_message_bytes);
+  response.set_shared_memory_socket(serving.options.shared_memory);
+  *response.mutable_default_lease() = google::protobuf::util::TimeUtil::NanosecondsToDuration(
+      serving.options.default_lease.count());
   v1::Device& device = *response.add_devices();
   device.set_id(serving.scheduler.backend().id);
   device.set_name(serving.scheduler.backend().name);

@@ -27,6 +27,29 @@ std::optional<u64> SegmentLength(const auto& request) {
   return request.has_segments() ? std::optional(request.segments().length()) : std::nullopt;
 }
 
+std::optional<u64> Length(const auto& step) {
+  return step.has_length() ? std::optional(step.length()) : std::nullopt;
+}
+
+absl::StatusOr<Expression> DecodeExpression(const v1::Expression& wire, const std::string& path) {
+  Expression expression;
+  if (wire.has_column()) {
+    expression.kind = wire.column();
+  } else if (wire.has_scalar()) {
+    expression.kind.emplace<Scalar>(Decode(wire.scalar()));
+  } else if (wire.has_function()) {
+    LOOKBACK_ASSIGN(expression.kind, DecodeEnum<Function>(wire.function(), path + ".function"));
+  } else {
+    return Invalid("%s needs a column, a scalar or a function", path);
+  }
+  LOOKBACK_ASSIGN(expression.type, DecodeType(wire.type(), path + ".type"));
+  for (int i = 0; i < wire.arguments_size(); ++i) {
+    LOOKBACK_ASSIGN(expression.arguments.emplace_back(),
+                    DecodeExpression(wire.arguments(i), absl::StrCat(path, ".arguments[", i, "]")));
+  }
+  return expression;
+}
+
 }  // namespace
 
 absl::StatusOr<ScanOptions> DecodeOptions(const v1::ScanRequest& request) {
@@ -67,6 +90,48 @@ absl::StatusOr<PartitionOptions> DecodeOptions(const v1::PartitionRequest& reque
 
 absl::StatusOr<PoolOptions> DecodeOptions(const v1::CompactPoolRequest& /*request*/) {
   return PoolOptions{};
+}
+
+absl::StatusOr<MapOptions> DecodeOptions(const v1::MapStep& step) {
+  LOOKBACK_ASSIGN(Expression expression, DecodeExpression(step.expression(), "expression"));
+  return MapOptions{std::move(expression)};
+}
+
+absl::StatusOr<SortOptions> DecodeOptions(const v1::SortStep& step) {
+  SortOptions options{.return_indices = step.return_indices()};
+  for (const v1::SortKey& key : step.keys())
+    options.keys.push_back({key.column(), key.descending(), key.nulls_first()});
+  return options;
+}
+
+absl::StatusOr<GatherOptions> DecodeOptions(const v1::GatherStep& /*step*/) {
+  return GatherOptions{};
+}
+
+absl::StatusOr<ScatterOptions> DecodeOptions(const v1::ScatterStep& step) {
+  return ScatterOptions{Length(step)};
+}
+
+absl::StatusOr<ShiftOptions> DecodeOptions(const v1::ShiftStep& step) {
+  return ShiftOptions{step.periods(), Decode(step.fill())};
+}
+
+absl::StatusOr<SliceOptions> DecodeOptions(const v1::SliceStep& step) {
+  return SliceOptions{step.start(), step.has_stop() ? std::optional(step.stop()) : std::nullopt};
+}
+
+absl::StatusOr<ConcatenateOptions> DecodeOptions(const v1::ConcatenateStep& /*step*/) {
+  return ConcatenateOptions{};
+}
+
+absl::StatusOr<SequenceOptions> DecodeOptions(const v1::SequenceStep& step) {
+  LOOKBACK_ASSIGN(const auto type, DecodeType(step.type(), "type"));
+  return SequenceOptions{type, Length(step), Decode(step.start()), Decode(step.step())};
+}
+
+absl::StatusOr<ConstantOptions> DecodeOptions(const v1::ConstantStep& step) {
+  LOOKBACK_ASSIGN(const auto type, DecodeType(step.type(), "type"));
+  return ConstantOptions{type, Length(step), Decode(step.value())};
 }
 
 absl::StatusOr<bool> DecodeEncoding(int encoding, bool prefers_lists) {

@@ -4,11 +4,15 @@
 #include <absl/status/statusor.h>
 
 #include "lookback/v1/operations.pb.h"
+#include "lookback/v1/steps.pb.h"
 #include "server/engine/compact.h"
 #include "server/engine/compact_pool.h"
+#include "server/engine/map.h"
 #include "server/engine/partition.h"
+#include "server/engine/rearrange.h"
 #include "server/engine/reduce_by_key.h"
 #include "server/engine/scan.h"
+#include "server/engine/sort.h"
 
 namespace lookback {
 
@@ -17,6 +21,15 @@ absl::StatusOr<ReduceOptions> DecodeOptions(const v1::ReduceByKeyRequest& reques
 absl::StatusOr<CompactOptions> DecodeOptions(const v1::CompactRequest& request);
 absl::StatusOr<PartitionOptions> DecodeOptions(const v1::PartitionRequest& request);
 absl::StatusOr<PoolOptions> DecodeOptions(const v1::CompactPoolRequest& request);
+absl::StatusOr<MapOptions> DecodeOptions(const v1::MapStep& step);
+absl::StatusOr<SortOptions> DecodeOptions(const v1::SortStep& step);
+absl::StatusOr<GatherOptions> DecodeOptions(const v1::GatherStep& step);
+absl::StatusOr<ScatterOptions> DecodeOptions(const v1::ScatterStep& step);
+absl::StatusOr<ShiftOptions> DecodeOptions(const v1::ShiftStep& step);
+absl::StatusOr<SliceOptions> DecodeOptions(const v1::SliceStep& step);
+absl::StatusOr<ConcatenateOptions> DecodeOptions(const v1::ConcatenateStep& step);
+absl::StatusOr<SequenceOptions> DecodeOptions(const v1::SequenceStep& step);
+absl::StatusOr<ConstantOptions> DecodeOptions(const v1::ConstantStep& step);
 
 // Whether the response's columns are lists.
 absl::StatusOr<bool> DecodeEncoding(int encoding, bool prefers_lists);

@@ -18,8 +18,10 @@ struct Prepared {
 template <class Request>
 absl::StatusOr<Prepared> Prepare(Request& request, const Sources& sources, bool streaming) {
   LOOKBACK_ASSIGN(Decoded decoded, TakeColumns(request, nullptr, sources));
-  LOOKBACK_ASSIGN(const bool lists,
-                  DecodeEncoding(request.encoding(), decoded.forms.prefer_lists()));
+  bool lists = false;
+  if constexpr (requires { request.encoding(); }) {
+    LOOKBACK_ASSIGN(lists, DecodeEncoding(request.encoding(), decoded.forms.prefer_lists()));
+  }
   LOOKBACK_ASSIGN(const auto options, DecodeOptions(request));
   LOOKBACK_ASSIGN(auto operation, Plan(options, decoded.table, streaming));
   return Prepared{std::move(decoded), std::move(operation), lists};

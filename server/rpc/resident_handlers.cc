@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "lookback/v1/service.pb.h"
@@ -10,7 +11,6 @@
 #include "server/engine/uploader.h"
 #include "server/rpc/columns.h"
 #include "server/rpc/options.h"
-#include "server/rpc/wire.h"
 
 namespace lookback {
 namespace {
@@ -21,10 +21,6 @@ std::vector<std::string> HandlesOf(const auto& request) {
 
 absl::StatusOr<Table> FindColumns(const v1::DownloadRequest& request, Store& store) {
   if (request.handles().empty()) return Invalid("handles is required");
-  if (static_cast<u64>(request.handles_size()) > kMostListed) {
-    return Exhausted("handles has %d entries but the limit is %d; split the request",
-                     request.handles_size(), kMostListed);
-  }
   Table table;
   for (int i = 0; i < request.handles_size(); ++i) {
     LOOKBACK_ASSIGN(table.emplace_back(),
@@ -35,6 +31,42 @@ absl::StatusOr<Table> FindColumns(const v1::DownloadRequest& request, Store& sto
   return table;
 }
 
+absl::Status DownloadShared(const Serving& serving, const Table& table, u64 first, u64 rows,
+                            const v1::SharedRows& into) {
+  std::vector<v1::SharedRows> places(table.size(), into);
+  u64 bytes = 0;
+  for (size_t i = 0; i < table.size(); ++i) {
+    bytes = RoundUp(bytes, 256);
+    places[i].set_offset(into.offset() + bytes);
+    bytes += rows * Width(table[i].type);
+  }
+  LOOKBACK_ASSIGN(const auto memory,
+                  serving.regions.Find(into.region(), into.offset(), bytes, "into"));
+  // Only a validity takes room in a response.
+  const u64 step = std::ranges::any_of(table, &Column::HasValidity)
+                       ? serving.StreamedRows(table, Form::kShared)
+                       : rows;
+  Reader reader(serving.scheduler, serving.call.stop_token());
+  do {
+    const u64 count = std::min(step, rows);
+    Table piece;
+    for (size_t i = 0; i < table.size(); ++i) {
+      u8* const to = memory.get() + (places[i].offset() - into.offset());
+      LOOKBACK_ASSIGN(piece.emplace_back(), reader.ReadInto(to, table[i], first, count));
+      piece.back().field = "chunks";
+    }
+    serving.metrics.Record(reader.TakeCost(), count);
+    v1::DownloadResponse response;
+    PutShared(std::move(piece), places, response);
+    LOOKBACK_TRY(serving.Send(response));
+    for (size_t i = 0; i < table.size(); ++i)
+      places[i].set_offset(places[i].offset() + count * Width(table[i].type));
+    first += count;
+    rows -= count;
+  } while (rows != 0);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status ServeUpload(const Serving& serving) {
@@ -42,7 +74,8 @@ absl::Status ServeUpload(const Serving& serving) {
   LOOKBACK_ASSIGN(bool received, serving.Receive(first, /*more=*/true));
   if (first.chunks().empty()) return Invalid("chunks is required in the first message");
   LOOKBACK_ASSIGN(const Clock::duration lease, serving.Lease(first.keep()));
-  LOOKBACK_ASSIGN(Decoded decoded, TakeColumns(first, nullptr, {serving.store}));
+  const Sources sources{.store = serving.store, .regions = &serving.regions};
+  LOOKBACK_ASSIGN(Decoded decoded, TakeColumns(first, nullptr, sources));
   Uploader uploader(serving.scheduler, decoded.table, first.total_length(),
                     serving.call.stop_token());
   const auto append = [&](const Table& piece) -> absl::Status {
@@ -55,7 +88,7 @@ absl::Status ServeUpload(const Serving& serving) {
     v1::UploadRequest request;
     LOOKBACK_ASSIGN(received, serving.Receive(request, /*more=*/true));
     if (!received) break;
-    LOOKBACK_ASSIGN(decoded, TakeColumns(request, &uploader.shape(), {serving.store}));
+    LOOKBACK_ASSIGN(decoded, TakeColumns(request, &uploader.shape(), sources));
     LOOKBACK_TRY(CheckRepeats(request, first));
   }
   LOOKBACK_ASSIGN(Table columns, std::move(uploader).Finish());
@@ -76,8 +109,13 @@ absl::Status ServeDownload(const Serving& serving) {
   if (length > rows - first) {
     return Invalid("length is %d but only %d rows follow offset %d", length, rows - first, first);
   }
+  if (request.has_into()) {
+    if (lists) return Invalid("encoding is LISTS, but rows in shared memory are packed");
+    return DownloadShared(serving, table, first, length, request.into());
+  }
   Reader reader(serving.scheduler, serving.call.stop_token());
-  return reader.ForEachPiece(table, first, length, serving.StreamedRows(table, lists),
+  return reader.ForEachPiece(table, first, length,
+                             serving.StreamedRows(table, lists ? Form::kLists : Form::kPacked),
                              [&](Table piece) {
                                serving.metrics.Record(reader.TakeCost(), piece[0].rows);
                                for (Column& column : piece) column.field = "chunks";

@@ -14,6 +14,7 @@
 #include "lookback/v1/service.grpc.pb.h"
 #include "server/engine/admission.h"
 #include "server/rpc/handlers.h"
+#include "server/rpc/region_socket.h"
 #include "server/status.h"
 
 namespace lookback {
@@ -31,16 +32,17 @@ class RawServer final : public Server, private grpc::Service {
       : options_(std::move(options)),
         scheduler_(std::move(backend)),
         metrics_(scheduler_.backend().id, [this] { return Levels(); }),
-        // A call's size is unknown until it is read, so each is charged for the largest message.
-        admission_(std::max<u64>(options_.host_memory_bytes / options_.max_message_bytes, 1),
-                   options_.max_queue) {
-    for (int i = 0; i < Contract().method_count(); ++i)
-      AddRawMethod(i, std::string(Contract().method(i)->name()));
+        admission_({options_.host_memory_bytes, options_.place_bytes(), options_.max_queue}),
+        regions_(scheduler_.backend(), admission_) {
+    for (int i = 0; i < Contract().method_count(); ++i) AddRawMethod(*Contract().method(i));
   }
 
   ~RawServer() override { RawServer::Drain({}); }
 
   absl::Status Start() {
+    if (!options_.shared_memory.empty()) {
+      LOOKBACK_ASSIGN(region_socket_, RegionSocket::Create(options_.shared_memory, regions_));
+    }
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
@@ -79,25 +81,29 @@ class RawServer final : public Server, private grpc::Service {
   }
 
  private:
-  void AddRawMethod(int index, const std::string& name) {
+  void AddRawMethod(const google::protobuf::MethodDescriptor& method) {
+    const std::string name(method.name());
+    const bool is_stream = method.client_streaming() || method.server_streaming();
     using grpc::internal::RpcMethod;
     const std::string& path =
         paths_.emplace_back(absl::StrCat("/", Contract().full_name(), "/", name));
     AddMethod(
         new grpc::internal::RpcServiceMethod(path.c_str(), RpcMethod::BIDI_STREAMING, nullptr));
     MarkMethodRawCallback(
-        index, new grpc::internal::CallbackBidiHandler<grpc::ByteBuffer, grpc::ByteBuffer>(
-                   [this, handler = FindHandler(name),
-                    &metrics = metrics_.AddMethod(name)](grpc::CallbackServerContext* context) {
-                     return Admit(context, handler, metrics);
-                   }));
+        method.index(),
+        new grpc::internal::CallbackBidiHandler<grpc::ByteBuffer, grpc::ByteBuffer>(
+            [this, is_stream, handler = FindHandler(name),
+             &metrics = metrics_.AddMethod(name)](grpc::CallbackServerContext* context) {
+              return Admit(context, is_stream, handler, metrics);
+            }));
   }
 
-  Call* Admit(grpc::CallbackServerContext* context, Handler handler, Metrics::Method& metrics) {
+  Call* Admit(grpc::CallbackServerContext* context, bool is_stream, Handler handler,
+              Metrics::Method& metrics) {
     auto* call = new Call(context, options_.idle_timeout,
                           [this](Call& cancelled) { admission_.Withdraw(&cancelled); });
     const auto serve = [this, call, handler, &metrics] {
-      absl::Status status = handler({*call, scheduler_, store_, metrics, options_});
+      absl::Status status = handler({*call, scheduler_, store_, regions_, metrics, options_});
       // The last response's memory counts against this call until it has left.
       status.Update(call->Flush());
       return status;
@@ -106,7 +112,7 @@ class RawServer final : public Server, private grpc::Service {
       metrics.End(start, status.code());
       call->End(status);
     };
-    admission_.Submit(call, serve, end);
+    admission_.Submit({call, is_stream, serve, end});
     return call;
   }
 
@@ -121,6 +127,8 @@ class RawServer final : public Server, private grpc::Service {
   Store store_;
   Metrics metrics_;
   Admission admission_;
+  Regions regions_;
+  std::unique_ptr<RegionSocket> region_socket_;
   std::deque<std::string> paths_;  // gRPC keeps pointers to these
   std::string address_;
   std::unique_ptr<grpc::Server> server_;

@@ -2,6 +2,7 @@
 
 #include <absl/status/statusor.h>
 
+#include <algorithm>
 #include <chrono>
 #include <memory>
 #include <string>
@@ -23,6 +24,13 @@ class Server {
     std::chrono::nanoseconds idle_timeout = std::chrono::seconds(60);
     std::chrono::nanoseconds default_lease = std::chrono::minutes(10);
     std::chrono::nanoseconds max_lease = std::chrono::hours(24);
+    std::string shared_memory;  // a socket's path, or empty
+
+    // The most that one response of a stream takes. gRPC's clients accept 4 MiB by default.
+    u64 piece_bytes() const { return std::min<u64>(max_message_bytes, 4 << 20); }
+    // The most host memory that one call holds: a message, and the pieces that a stream has under
+    // way beside it.
+    u64 place_bytes() const { return max_message_bytes + 8 * piece_bytes(); }
   };
 
   static absl::StatusOr<std::unique_ptr<Server>> Create(const Options& options, Backend backend);

@@ -38,9 +38,8 @@ absl::Status Serving::SendKept(const Table& columns, Clock::duration lease,
   return status;
 }
 
-u64 Serving::StreamedRows(const Table& columns, bool lists) const {
-  constexpr u64 kDefaultClientLimit = 4 << 20;
-  return RowsThatFit(columns, lists, std::min(options.max_message_bytes, kDefaultClientLimit));
+u64 Serving::StreamedRows(const Table& columns, Form form) const {
+  return RowsThatFit(columns, form, options.piece_bytes());
 }
 
 absl::StatusOr<Clock::duration> Serving::Lease(const google::protobuf::Duration& lease,
@@ -61,9 +60,13 @@ absl::StatusOr<Clock::duration> Serving::Lease(const v1::Keep& keep) const {
 absl::Status Serving::OnHost(const Table& table,
                              const std::function<absl::Status(const Table&)>& take) const {
   if (std::ranges::none_of(table, &Column::IsResident)) return take(table);
+  if (const auto shared = std::ranges::find_if(table, [](const Column& c) { return !!c.shared; });
+      shared != table.end()) {
+    return Invalid("%s is shared, which cannot be in one message with a handle", shared->Name());
+  }
   LOOKBACK_ASSIGN(const u64 rows, CommonRows(table));
   Reader reader(scheduler, call.stop_token());
-  return reader.ForEachPiece(table, 0, rows, StreamedRows(table, /*lists=*/false),
+  return reader.ForEachPiece(table, 0, rows, StreamedRows(table, Form::kPacked),
                              [&](const Table& piece) {
                                metrics.Record(reader.TakeCost(), 0);
                                return take(piece);

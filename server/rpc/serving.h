@@ -15,6 +15,7 @@
 #include "server/engine/store.h"
 #include "server/metrics/metrics.h"
 #include "server/rpc/call.h"
+#include "server/rpc/columns.h"
 #include "server/rpc/server.h"
 
 namespace lookback {
@@ -24,6 +25,7 @@ struct Serving {
   Call& call;
   Scheduler& scheduler;
   Store& store;
+  const Regions& regions;
   Metrics::Method& metrics;
   const Server::Options& options;
 
@@ -38,7 +40,7 @@ struct Serving {
                         google::protobuf::Message& response) const;
 
   // The most rows of these columns that one response of a stream is sure to hold.
-  u64 StreamedRows(const Table& columns, bool lists) const;
+  u64 StreamedRows(const Table& columns, Form form) const;
 
   absl::StatusOr<Clock::duration> Lease(const google::protobuf::Duration& lease,
                                         const char* field) const;

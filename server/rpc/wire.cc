@@ -8,12 +8,15 @@
 #include <algorithm>
 #include <map>
 
+#include "lookback/v1/service.pb.h"
 #include "server/engine/launch.h"
 #include "server/engine/store.h"
 #include "server/status.h"
 
 namespace lookback {
 namespace {
+
+constexpr u64 kMostListed = 256;  // columns, predicates, aggregates or steps in one field
 
 using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
@@ -51,8 +54,10 @@ class Census {
     if (!packed && field.message_type() == nullptr) {
       if (!Wire::SkipField(&input_, tag)) return Malformed(*field.containing_type());
       if (!field.is_repeated()) return absl::OkStatus();
-      const bool is_handle = field.type() == FieldDescriptor::TYPE_STRING;
-      return is_handle ? CountListed(field, Store::kMostHandles) : CountEntries(field, 1);
+      if (field.type() != FieldDescriptor::TYPE_STRING) return CountEntries(field, 1);
+      const bool moves_rows = field.containing_type() == v1::RunRequest::descriptor() ||
+                              field.containing_type() == v1::DownloadRequest::descriptor();
+      return CountListed(field, moves_rows ? kMostListed : Store::kMostHandles);
     }
     int size = 0;
     if (!input_.ReadVarintSizeAsInt(&size)) return Malformed(*field.containing_type());
@@ -63,8 +68,18 @@ class Census {
   }
 
   absl::Status VisitMessage(const FieldDescriptor& field) {
-    if (field.is_repeated()) LOOKBACK_TRY(CountListed(field, kMostListed));
-    return Visit(*field.message_type());
+    constexpr u64 kMostArguments = 4096;
+    constexpr int kDeepest = 64;
+    const bool is_expression = field.message_type() == v1::Expression::descriptor();
+    if (field.is_repeated())
+      LOOKBACK_TRY(CountListed(field, is_expression ? kMostArguments : kMostListed));
+    depth_ += is_expression ? 1 : 0;
+    if (depth_ > kDeepest)
+      return Exhausted("expression is more than %d deep, which is the limit; use two steps",
+                       kDeepest);
+    LOOKBACK_TRY(Visit(*field.message_type()));
+    depth_ -= is_expression ? 1 : 0;
+    return absl::OkStatus();
   }
 
   absl::Status CountListed(const FieldDescriptor& field, u64 most) {
@@ -96,6 +111,7 @@ class Census {
   google::protobuf::io::CodedInputStream input_{&reader_};
   u64 most_bytes_;
   u64 entries_ = 0;
+  int depth_ = 0;  // of expressions
   std::map<const FieldDescriptor*, u64> listed_;
 };
 

@@ -9,8 +9,6 @@
 
 namespace lookback {
 
-inline constexpr u64 kMostListed = 256;  // columns, predicates or aggregates in one field
-
 // Looks through the bytes before it parses them, since a small message can expand a hundredfold.
 // Refuses unknown fields, too many sub-messages, and lists that would take more than `most_bytes`.
 absl::Status Parse(grpc::ByteBuffer bytes, u64 most_bytes, google::protobuf::Message& message);

@@ -15,3 +15,21 @@ def server():
 def client(server):
     with lookback.connect(server.address, chunk_bytes=100_000) as connected:
         yield connected
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def backend(request, server, tmp_path_factory):
+    """A server on each back end, with shared memory."""
+    if request.param == "cuda" and server.device == "cpu":
+        pytest.skip("needs a GPU")
+    socket = tmp_path_factory.mktemp("memory") / "socket"
+    with Server("--device", request.param, "--shared-memory", socket) as running:
+        yield running
+
+
+@pytest.fixture
+def remote(backend):
+    """A client that must leave nothing behind."""
+    with lookback.connect(backend.address) as connected:
+        yield connected
+    backend.await_metric(0, "lookback_pool_bytes", state="used")

@@ -1,7 +1,6 @@
 #include <gtest/gtest.h>
 
 #include <future>
-#include <latch>
 #include <thread>
 
 #include "server/cpu/cpu_backend.h"
@@ -11,31 +10,56 @@
 namespace lookback {
 namespace {
 
-TEST(AdmissionTest, QueuesThenRefusesAndNeverRunsWhatWasWithdrawn) {
-  std::latch started(1), released(1);
-  std::promise<absl::Status> ends[4];
-  Admission admission(1, 1);
-  const auto submit = [&](int i, const Admission::Work& work) {
-    admission.Submit(&ends[i], work,
-                     [&ends, i](const absl::Status& status) { ends[i].set_value(status); });
-  };
-  submit(0, [&] {
-    started.count_down();
-    released.wait();
-    return absl::OkStatus();
-  });
-  started.wait();
-  submit(1, absl::OkStatus);
-  EXPECT_EQ(admission.waiting(), 1);
-  submit(2, absl::OkStatus);
-  EXPECT_TRUE(absl::IsResourceExhausted(ends[2].get_future().get()));
-  admission.Withdraw(&ends[0]);
-  admission.Withdraw(&ends[1]);
-  EXPECT_TRUE(absl::IsCancelled(ends[1].get_future().get()));
-  submit(3, absl::OkStatus);
-  released.count_down();
-  EXPECT_TRUE(ends[0].get_future().get().ok());
-  EXPECT_TRUE(ends[3].get_future().get().ok());
+// Its calls run until they are let go.
+class AdmissionTest : public ::testing::Test {
+ protected:
+  void Submit(int i, bool is_stream) {
+    admission_.Submit({&ends_[i], is_stream,
+                       [this, i] {
+                         releases_[i].get_future().wait();
+                         return absl::OkStatus();
+                       },
+                       [this, i](const absl::Status& status) { ends_[i].set_value(status); }});
+  }
+
+  absl::Status End(int i) { return ends_[i].get_future().get(); }
+  bool Finishes(int i) {
+    releases_[i].set_value();
+    return End(i).ok();
+  }
+
+  std::promise<void> releases_[8];
+  std::promise<absl::Status> ends_[8];
+  Admission admission_{{.bytes = 400, .place_bytes = 100, .most_waiting = 1}};
+};
+
+TEST_F(AdmissionTest, QueuesThenRefusesAndNeverRunsWhatWasWithdrawn) {
+  for (int i = 0; i < 6; ++i) Submit(i, /*is_stream=*/false);
+  EXPECT_EQ(admission_.waiting(), 1);
+  EXPECT_TRUE(absl::IsResourceExhausted(End(5)));
+  admission_.Withdraw(&ends_[0]);
+  admission_.Withdraw(&ends_[4]);
+  EXPECT_TRUE(absl::IsCancelled(End(4)));
+  Submit(6, /*is_stream=*/false);
+  for (const int i : {0, 6, 1, 2, 3}) EXPECT_TRUE(Finishes(i));
+}
+
+TEST_F(AdmissionTest, AUnaryCallRunsWhileStreamsFillTheirPlacesAndTheQueue) {
+  for (int i = 0; i < 4; ++i) Submit(i, /*is_stream=*/true);
+  EXPECT_EQ(admission_.waiting(), 1);
+  Submit(4, /*is_stream=*/false);
+  for (const int i : {4, 0, 3, 1, 2}) EXPECT_TRUE(Finishes(i));
+}
+
+TEST_F(AdmissionTest, AReservationTakesPlacesUntilItEnds) {
+  auto reservation = *admission_.Reserve(150, "it");
+  EXPECT_TRUE(absl::IsResourceExhausted(admission_.Reserve(51, "it").status()));
+  for (int i = 0; i < 3; ++i) Submit(i, /*is_stream=*/false);
+  EXPECT_EQ(admission_.waiting(), 1);
+  reservation.reset();
+  EXPECT_EQ(admission_.waiting(), 0);
+  EXPECT_TRUE(absl::IsResourceExhausted(admission_.Reserve(150, "it").status()));
+  for (const int i : {2, 1, 0}) EXPECT_TRUE(Finishes(i));
 }
 
 class SchedulerTest : public ::testing::Test {

@@ -1,5 +1,9 @@
-"""Scan, reduce-by-key and compaction of NumPy arrays on a Lookback server."""
+"""Scan, reduce-by-key and compaction on a Lookback server."""
 
-from lookback._client import Client, LookbackError, Stats, connect
+from lookback._client import Client, connect, local
+from lookback._connection import Stats
+from lookback._errors import LookbackError
+from lookback._lazy import Column, where
+from lookback._region import Region
 
-__all__ = ["Client", "LookbackError", "Stats", "connect"]
+__all__ = ["Client", "Column", "LookbackError", "Region", "Stats", "connect", "local", "where"]

@@ -1,93 +1,40 @@
-"""The operations, on arrays of any size."""
+"""The operations, on arrays of any size and on columns that stay on the server."""
 
 import os
-import threading
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 import grpc
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
-from lookback._columns import Array, Number, as_array, data_type, decode, encode, encode_scalar
-from lookback.v1 import operations_pb2 as ops
-from lookback.v1 import service_pb2, service_pb2_grpc
-from lookback.v1.column_pb2 import Column
-
-# One column, or a tuple of several.
-Columns = ArrayLike | tuple[ArrayLike, ...]
-# A column's position, a comparison, and its operand if it takes one.
-Predicate = tuple[int, str] | tuple[int, str, Number]
-
-_OPERATORS = {
-    name.removeprefix("OPERATOR_").lower(): getattr(ops, name)
-    for name, number in ops.Operator.items()
-    if number
-}
-_COMPARISONS = {
-    "==": ops.COMPARISON_EQUAL,
-    "!=": ops.COMPARISON_NOT_EQUAL,
-    "<": ops.COMPARISON_LESS,
-    "<=": ops.COMPARISON_LESS_EQUAL,
-    ">": ops.COMPARISON_GREATER,
-    ">=": ops.COMPARISON_GREATER_EQUAL,
-    "not null": ops.COMPARISON_NOT_NULL,
-    "not nan": ops.COMPARISON_NOT_NAN,
-}
+from lookback import _lazy, _streaming
+from lookback import _operations as operations
+from lookback._columns import Number, as_array, common_length
+from lookback._connection import Connection, Stats
+from lookback._device import Device
+from lookback._lazy import Column
+from lookback._local import LocalServer
+from lookback._operations import Columns, Operation, Predicate, named
+from lookback._region import Region
+from lookback.v1 import service_pb2
 
 
-class LookbackError(Exception):
-    """A call failed. `code` is its gRPC status."""
-
-    def __init__(self, code: grpc.StatusCode, message: str) -> None:
-        super().__init__(code, message)
-        self.code = code
-        self.message = message
-
-    def __str__(self) -> str:
-        return f"{self.code.name}: {self.message}"
-
-
-@dataclass(frozen=True)
-class Stats:
-    """What a call cost the server. Times are in seconds."""
-
-    device: str
-    rows: int
-    queue: float
-    upload: float
-    compute: float
-    download: float
-
-
-def _choose(choices: Mapping[str, Any], name: str, what: str) -> Any:
-    if name not in choices:
-        raise ValueError(f"{what} is {name!r} but must be one of: {', '.join(choices)}")
-    return choices[name]
-
-
-def _named(columns: Columns | None, name: str) -> dict[str, Array]:
-    if isinstance(columns, tuple):
-        return {f"{name}[{i}]": as_array(rows, f"{name}[{i}]") for i, rows in enumerate(columns)}
-    return {} if columns is None else {name: as_array(columns, name)}
-
-
-def _shaped_like(given: object, results: Sequence[Array]) -> Any:
+def _shaped_like(given: object, results: Sequence[Any]) -> Any:
     return tuple(results) if isinstance(given, tuple) else results[0]
 
 
 class Client:
     """A connection to one server. Thread-safe.
 
+    An operation on arrays gives arrays. If any of its columns is a `Column`, it gives lazy columns.
     Input larger than `chunk_bytes` is streamed, which changes no bit of the result.
     """
 
     def __init__(self, channel: grpc.Channel, *, chunk_bytes: int = 1 << 20) -> None:
-        self._channel = channel
-        self._stub = service_pb2_grpc.LookbackServiceStub(channel)
-        self._chunk_bytes = chunk_bytes
-        self._thread = threading.local()
+        self._connection = Connection(channel, chunk_bytes)
+        self._device = Device(self._connection)
+        self._server: LocalServer | None = None
 
     def __enter__(self) -> "Client":
         return self
@@ -96,42 +43,49 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._channel.close()
+        """Releases the client's resident columns."""
+        self._device.leases.close()
+        self._connection.channel.close()
+        if self._server is not None:
+            self._server.stop()
 
     @property
     def last_stats(self) -> Stats | None:
         """Of this thread's last operation."""
-        return getattr(self._thread, "stats", None)
+        return self._connection.last_stats
 
     def info(self) -> service_pb2.GetServerInfoResponse:
-        answers: list[service_pb2.GetServerInfoResponse]
-        answers = self._invoke("GetServerInfo", service_pb2.GetServerInfoRequest())
-        return answers[0]
+        request = service_pb2.GetServerInfoRequest()
+        info: service_pb2.GetServerInfoResponse = self._connection.ask("GetServerInfo", request)
+        return info
 
     def scan(
         self,
-        x: ArrayLike,
+        x: Any,
         op: str = "sum",
         *,
-        by: Columns | None = None,
+        by: Columns = None,
+        offsets: Any = None,
         exclusive: bool = False,
+        reverse: bool = False,
         initial: Number | None = None,
+        coefficient: Any = None,
         dtype: DTypeLike | None = None,
-    ) -> Array:
-        """The running `op` of `x`, which starts again wherever a key in `by` changes."""
-        columns = {"x": as_array(x, "x"), **_named(by, "by")}
-        options = {
-            "op": _choose(_OPERATORS, op, "op"),
-            "exclusive": exclusive,
-            "initial": encode_scalar(initial),
-            "output_type": None if dtype is None else data_type(dtype, "dtype"),
-        }
-
-        def request(rows: list[Column]) -> ops.ScanRequest:
-            segments = ops.Segments(keys=rows[1:]) if rows[1:] else None
-            return ops.ScanRequest(input=rows[0], segments=segments, **options)
-
-        return self._run("Scan", columns, request, lambda r: [r.output], [x])[0]
+    ) -> Any:
+        """The running `op` of `x`, which starts again wherever a key in `by` changes, or at each
+        of `offsets`. For "linear", `coefficient` is a number or a column."""
+        operation = operations.scan(
+            x,
+            op,
+            by=by,
+            offsets=offsets,
+            exclusive=exclusive,
+            reverse=reverse,
+            initial=initial,
+            coefficient=coefficient,
+            dtype=dtype,
+        )
+        return self._do(operation)[0]
 
     def reduce_by_key(
         self, keys: Columns, values: Columns, op: str | tuple[str, ...] = "sum"
@@ -141,95 +95,93 @@ class Client:
         A tuple of operators pairs with a tuple of values, or all apply to one column. The results
         are a tuple if either is.
         """
-        key_columns, value_columns = _named(keys, "keys"), _named(values, "values")
-        names = op if isinstance(op, tuple) else (op,) * len(value_columns)
-        positions = range(len(value_columns)) if isinstance(values, tuple) else [0] * len(names)
-        if len(names) != len(positions):
-            raise ValueError(f"op has {len(names)} entries but values has {len(positions)}")
-        aggregates = [
-            ops.Aggregate(column=position, op=_choose(_OPERATORS, name, "op"))
-            for position, name in zip(positions, names, strict=True)
-        ]
-        count = len(key_columns)
-        value_arrays = list(value_columns.values())
-        results = self._run(
-            "ReduceByKey",
-            {**key_columns, **value_columns},
-            lambda rows: ops.ReduceByKeyRequest(
-                keys=rows[:count], values=rows[count:], aggregates=aggregates
-            ),
-            lambda response: [*response.keys, *response.results],
-            [*key_columns.values(), *(value_arrays[position] for position in positions)],
-        )
+        results = self._do(operations.reduce_by_key(keys, values, op))
+        count = len(named(keys, "keys"))
         several = op if isinstance(op, tuple) else values
         return _shaped_like(keys, results[:count]), _shaped_like(several, results[count:])
 
-    def compact(
-        self, x: Columns, *, mask: ArrayLike | None = None, where: Sequence[Predicate] = ()
+    def reduce(
+        self, values: Columns, op: str | tuple[str, ...] = "sum", *, offsets: Any = None
     ) -> Any:
+        """Like reduce_by_key, but one row in all, or one between each two of `offsets`."""
+        results = self._do(operations.reduce_by_key(None, values, op, offsets))
+        return _shaped_like(op if isinstance(op, tuple) else values, results)
+
+    def compact(self, x: Columns, *, mask: Any = None, where: Sequence[Predicate] = ()) -> Any:
         """The rows of `x` where `mask` is true and each predicate, such as (0, ">", 60), holds."""
-        columns = _named(x, "x")
-        masks = {} if mask is None else {"mask": as_array(mask, "mask")}
-        predicates = [
-            ops.Predicate(
-                column=predicate[0],
-                comparison=_choose(_COMPARISONS, predicate[1], "a comparison"),
-                operand=encode_scalar(predicate[2]) if len(predicate) > 2 else None,
-            )
-            for predicate in where
-        ]
-        results = self._run(
-            "Compact",
-            {**columns, **masks},
-            lambda rows: ops.CompactRequest(
-                columns=rows[: len(columns)],
-                mask=rows[-1] if masks else None,
-                predicates=predicates,
-            ),
-            lambda response: response.columns,
-            list(columns.values()),
-        )
-        return _shaped_like(x, results)
+        return _shaped_like(x, self._do(operations.compact(x, mask, where)))
 
-    def _run(
+    def partition(self, x: Columns, buckets: Any, count: int) -> tuple[Any, Any]:
+        """The rows of `x` grouped by bucket, in their order, and the `count + 1` offsets."""
+        *moved, offsets = self._do(operations.partition(x, buckets, count))
+        return _shaped_like(x, moved), offsets
+
+    def compact_pool(self, pool: Any, starts: Any, live: Any) -> tuple[Any, Any]:
+        """The pool without its dead allocations, and where each now starts."""
+        packed, new_starts = self._do(operations.compact_pool(pool, starts, live))
+        return packed, new_starts
+
+    def sort(
         self,
-        method: str,
-        columns: Mapping[str, Array],
-        make_request: Callable[[list[Column]], Any],
-        outputs_of: Callable[[Any], Sequence[Column]],
-        sources: Sequence[object],
-    ) -> list[Array]:
-        """Each output is masked if the array at its position in `sources` is."""
-        if not columns:
-            raise ValueError("there are no columns")
-        first_name, first = next(iter(columns.items()))
-        for name, array in columns.items():
-            if len(array) != len(first):
-                raise ValueError(f"{name} has {len(array)} rows but {first_name} has {len(first)}")
-        step = max(self._chunk_bytes // sum(array.itemsize for array in columns.values()), 1)
+        x: Columns,
+        *,
+        by: Columns = None,
+        descending: bool | tuple[bool, ...] = False,
+        nulls_first: bool = False,
+    ) -> Any:
+        """The rows of `x` in the stable order of `by`, or of `x` itself."""
+        return _shaped_like(x, self._do(operations.sort(x, by, descending, nulls_first)))
 
-        def chunk(start: int) -> Any:
-            return make_request([encode(array[start : start + step]) for array in columns.values()])
+    def gather(self, x: Columns, indices: Any) -> Any:
+        """Row i is row indices[i] of `x`."""
+        return _shaped_like(x, self._do(operations.gather(x, indices)))
 
-        if len(first) <= step:
-            responses = self._invoke(method, chunk(0))
-        else:
-            responses = self._invoke(f"Stream{method}", map(chunk, range(0, len(first), step)))
-        stats = responses[-1].stats
-        stages = (stats.queue, stats.upload, stats.compute, stats.download)
-        seconds = (stage.ToNanoseconds() / 1e9 for stage in stages)
-        self._thread.stats = Stats(stats.device, stats.rows, *seconds)
-        return [
-            decode(pieces, masked=isinstance(source, np.ma.MaskedArray))
-            for source, *pieces in zip(sources, *map(outputs_of, responses), strict=True)
-        ]
+    def scatter(self, x: Columns, indices: Any, into: Columns | int) -> Any:
+        """A copy of `into`, or so many nulls, with row i of `x` put at indices[i]."""
+        return _shaped_like(x, self._do(operations.scatter(x, indices, into)))
 
-    def _invoke(self, method: str, request: Any) -> list[Any]:
-        try:
-            answer = getattr(self._stub, method)(request)
-            return list(answer) if method.startswith("Stream") else [answer]
-        except grpc.RpcError as error:
-            raise LookbackError(error.code(), error.details() or "") from None
+    def concatenate(self, pieces: Sequence[Any]) -> Any:
+        return self._do(operations.concatenate(pieces))[0]
+
+    def sequence(
+        self, rows: Any, start: Number = 0, step: Number = 1, dtype: DTypeLike | None = None
+    ) -> Column:
+        """A lazy column of so many rows, or of as many as the column `rows` has."""
+        operation = operations.generate("sequence", rows, dtype, start=start, step=step)
+        return _lazy.defer(self._device, operation)[0]
+
+    def constant(self, rows: Any, value: Number | None, dtype: DTypeLike | None = None) -> Column:
+        """Like sequence, with one value in every row."""
+        operation = operations.generate("constant", rows, dtype, value=value)
+        column = _lazy.defer(self._device, operation)[0]
+        column._is_bool = np.result_type(type(value) if dtype is None else dtype) == np.bool_
+        return column
+
+    def upload(self, x: Columns) -> Any:
+        """Puts arrays of equal length on the server. Those in a region go straight there."""
+        arrays = {name: as_array(rows, name) for name, rows in named(x, "x").items()}
+        common_length(arrays)
+        kept = self._device.upload(list(arrays.values()))
+        return _shaped_like(x, [_lazy.resident(self._device, one) for one in kept])
+
+    def keep(self, x: Columns) -> Any:
+        """Computes lazy columns in one Run, and leaves them on the server."""
+        return _shaped_like(x, _lazy.keep(list(named(x, "x").values())))
+
+    def fetch(self, x: Columns) -> Any:
+        """Computes lazy columns in one Run, and brings their rows here."""
+        return _shaped_like(x, _lazy.fetch(list(named(x, "x").values())))
+
+    def region(self, size: int) -> Region:
+        """So many bytes of shared memory, from a server on this host that has --shared-memory."""
+        return self._device.region(size)
+
+    def _do(self, operation: Operation) -> list[Any]:
+        if any(isinstance(rows, Column) for rows in operation.inputs.values()):
+            return _lazy.defer(self._device, operation)
+        if operation.method is not None:
+            return _streaming.run(self._connection, operation)
+        return _lazy.fetch(_lazy.defer(self._device, operation))
 
 
 def connect(address: str | None = None, *, chunk_bytes: int = 1 << 20) -> Client:
@@ -237,3 +189,11 @@ def connect(address: str | None = None, *, chunk_bytes: int = 1 << 20) -> Client
     target = address or os.environ.get("LOOKBACK_ADDRESS") or "127.0.0.1:50051"
     channel = grpc.insecure_channel(target, options=[("grpc.max_receive_message_length", -1)])
     return Client(channel, chunk_bytes=chunk_bytes)
+
+
+def local(*flags: str) -> Client:
+    """Starts a private lookbackd with these flags, which stops when the client is closed."""
+    server = LocalServer(flags)
+    client = connect(server.address)
+    client._server = server
+    return client

@@ -1,16 +1,16 @@
 """Between NumPy arrays and the wire's columns. A masked row is a null."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from lookback.v1 import column_pb2
-from lookback.v1.column_pb2 import Column, DataType, Scalar
+from lookback.v1.column_pb2 import Column, DataType, Scalar, SharedRows
 
 Array = NDArray[Any]
-Number = bool | int | float | np.number[Any] | np.bool_
+Number = bool | int | float | np.integer | np.floating | np.bool_
 
 _DTYPES: dict[DataType, np.dtype[Any]] = {
     getattr(column_pb2, f"DATA_TYPE_{name.upper()}"): np.dtype(name).newbyteorder("<")
@@ -38,28 +38,51 @@ def as_array(rows: ArrayLike, name: str) -> Array:
     return array
 
 
-def encode(array: Array) -> Column:
-    wire_type = data_type(array.dtype, "a column")
-    data = np.asarray(array, dtype=_DTYPES[wire_type]).tobytes()
-    if not np.ma.is_masked(array):
-        return Column(type=wire_type, data=data)
-    validity = np.packbits(~np.ma.getmaskarray(array), bitorder="little")
-    return Column(type=wire_type, data=data, validity=validity.tobytes())
+def common_length(arrays: Mapping[str, Array]) -> int:
+    if not arrays:
+        raise ValueError("there are no columns")
+    first_name, first = next(iter(arrays.items()))
+    for name, array in arrays.items():
+        if len(array) != len(first):
+            raise ValueError(f"{name} has {len(array)} rows but {first_name} has {len(first)}")
+    return len(first)
 
 
-def _nulls(column: Column) -> NDArray[np.bool_]:
-    if not column.validity:
-        return np.zeros(column.length, dtype=bool)
-    bits = np.frombuffer(column.validity, dtype=np.uint8)
-    return np.unpackbits(~bits, count=column.length, bitorder="little").view(bool)
+def encode(array: Array, place: SharedRows | None = None) -> Column:
+    """`place` is where the rows already lie in shared memory."""
+    column = Column(type=data_type(array.dtype, "a column"), length=len(array), shared=place)
+    if place is None:
+        column.data = np.asarray(array, dtype=dtype_of(column)).tobytes()
+    if np.ma.is_masked(array):
+        column.validity = np.packbits(~np.ma.getmaskarray(array), bitorder="little").tobytes()
+    return column
+
+
+def dtype_of(column: Column) -> np.dtype[Any]:
+    return _DTYPES[column.type]
+
+
+def null_rows(pieces: Sequence[Column]) -> Array | None:
+    def of_piece(column: Column) -> Array:
+        if not column.validity:
+            return np.zeros(column.length, dtype=bool)
+        bits = np.frombuffer(column.validity, dtype=np.uint8)
+        return np.unpackbits(~bits, count=column.length, bitorder="little").view(bool)
+
+    if not any(piece.validity for piece in pieces):
+        return None
+    return np.concatenate([of_piece(piece) for piece in pieces])
+
+
+def as_masked(rows: Array, nulls: Array | None) -> Array:
+    return rows if nulls is None else np.ma.MaskedArray(rows, mask=nulls)
 
 
 def decode(pieces: Sequence[Column], *, masked: bool) -> Array:
     """Joins a column's pieces. The result is masked if `masked` is set or a row is null."""
-    data = np.concatenate([np.frombuffer(piece.data, _DTYPES[piece.type]) for piece in pieces])
-    if not masked and not any(piece.validity for piece in pieces):
-        return data
-    return np.ma.MaskedArray(data, mask=np.concatenate([_nulls(piece) for piece in pieces]))
+    rows = np.concatenate([np.frombuffer(piece.data, dtype_of(piece)) for piece in pieces])
+    nulls = null_rows(pieces)
+    return as_masked(rows, np.zeros(len(rows), bool) if nulls is None and masked else nulls)
 
 
 def encode_scalar(value: Number | None) -> Scalar | None:

@@ -1,0 +1,59 @@
+"""Memory that this process shares with a server on the same host."""
+
+import mmap
+import os
+import socket
+
+import grpc
+import numpy as np
+from numpy.typing import DTypeLike
+
+from lookback._columns import Array
+from lookback._errors import LookbackError
+from lookback.v1.column_pb2 import SharedRows
+
+
+class Region:
+    """Pinned memory, which the GPU reads and writes directly. Its arrays become zeros when it is
+    closed or dropped, or when the server stops."""
+
+    def __init__(self, path: str, size: int) -> None:
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        try:
+            self._socket.settimeout(60)
+            self._socket.connect(path)
+            self._socket.send(str(size).encode())
+            answer, files, _, _ = socket.recv_fds(self._socket, 4096, 1)
+            status, _, text = answer.decode().partition(" ")
+            if status != "OK":
+                raise LookbackError(grpc.StatusCode[status or "UNAVAILABLE"], text)
+        except BaseException:
+            self._socket.close()
+            raise
+        self.id = text
+        self.size = size
+        self._bytes = np.frombuffer(mmap.mmap(files[0], size), np.uint8)
+        os.close(files[0])
+
+    def __enter__(self) -> "Region":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def array(self, dtype: DTypeLike, rows: int, offset: int = 0) -> Array:
+        """A view of the region from byte `offset` on."""
+        return np.frombuffer(self._bytes, dtype, rows, offset)
+
+    def place_of(self, array: Array) -> SharedRows | None:
+        """Where the array's rows lie, if they are packed and in this region."""
+        offset = array.ctypes.data - self._bytes.ctypes.data
+        packed = array.flags.c_contiguous and array.dtype.isnative
+        inside = 0 <= offset <= self.size - array.nbytes and self._socket.fileno() >= 0
+        return SharedRows(region=self.id, offset=offset) if packed and inside else None

@@ -1,0 +1,67 @@
+#include <array>
+#include <numeric>
+#include <utility>
+
+#include "server/cpu/bitmap.h"
+#include "server/cpu/operations.h"
+
+namespace lookback::cpu {
+namespace {
+
+// Sorts a byte at a time, by Partition.
+template <class Word>
+class Sorter {
+ public:
+  explicit Sorter(const SortJob& job) : job_(job) {
+    std::iota(job.order(0), job.order(0) + job.rows, 0);
+    for (const SortWord& word : job.Words()) {
+      int shift = 0;
+      for (const SortField& field : word.fields)
+        Pack(field, std::exchange(shift, shift + field.bits));
+      for (shift = 0; shift < word.bits; shift += 8) Pass(shift);
+    }
+  }
+
+  const u32* order() const { return job_.order(copy_); }
+
+ private:
+  void Pack(const SortField& field, int shift) {
+    Word* const words = job_.words<Word>(copy_);
+    const u32* const rows = order();
+    WithWidth(Width(field.column.type), [&]<class T>(T) {
+      ForEachBlock(job_.rows, [&](u64, u64 first, u64 end) {
+        for (u64 i = first; i < end; ++i) {
+          words[i] = (shift == 0 ? 0 : words[i]) | field.Code<T>(rows[i]) << shift;
+        }
+      });
+    });
+  }
+
+  void Pass(int shift) {
+    constexpr Type kWord = sizeof(Word) == 4 ? Type::kUint32 : Type::kUint64;
+    const Word* const words = job_.words<Word>(copy_);
+    auto* const digits = static_cast<u8*>(job_.counts());
+    ForEachBlock(job_.rows, [=](u64, u64 first, u64 end) {
+      for (u64 i = first; i < end; ++i) digits[i] = words[i] >> shift;
+    });
+    std::array<u64, 257> offsets{};
+    Run(PartitionJob{.rows = job_.rows,
+                     .buckets = {Type::kUint8, digits},
+                     .bucket_count = 256,
+                     .columns = {{{kWord, words}, {job_.words<Word>(1 - copy_)}},
+                                 {{Type::kUint32, order()}, {job_.order(1 - copy_)}}},
+                     .offsets = offsets.data()});
+    copy_ = 1 - copy_;
+  }
+
+  const SortJob& job_;
+  int copy_ = 0;  // which of the two holds the rows
+};
+
+}  // namespace
+
+void Run(const SortJob& job) {
+  Run(job.MoveRows(job.word_width() == 4 ? Sorter<u32>(job).order() : Sorter<u64>(job).order()));
+}
+
+}  // namespace lookback::cpu

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "server/backend.h"
+#include "server/engine/admission.h"
+#include "server/memory/open_file.h"
+
+namespace lookback {
+
+// Host memory that the server shares with one client each. The client may write to its region at
+// any time, so the server only copies rows between it and the device, and never acts on its bytes.
+// Thread-safe.
+class Regions {
+ public:
+  struct Created {
+    std::string id;
+    OpenFile file;
+  };
+
+  Regions(const Backend& backend, Admission& admission)
+      : backend_(backend), admission_(admission) {}
+
+  // A fresh region of zeros, pinned, whose size no one can change.
+  absl::StatusOr<Created> Create(u64 bytes);
+  // Calls that are using the region finish first.
+  void End(const std::string& id);
+
+  // Some bytes of a region, which lasts as long as the result. Errors name `field`.
+  absl::StatusOr<std::shared_ptr<u8>> Find(const std::string& id, u64 offset, u64 bytes,
+                                           const std::string& field) const;
+
+ private:
+  struct Region {
+    u64 bytes;
+    std::shared_ptr<void> reservation;
+    std::shared_ptr<u8> memory;
+    std::shared_ptr<void> pin;
+  };
+
+  const Backend& backend_;
+  Admission& admission_;
+  mutable std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<Region>> regions_;
+};
+
+}  // namespace lookback

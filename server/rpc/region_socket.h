@@ -1,0 +1,48 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "server/engine/cost.h"
+#include "server/engine/regions.h"
+#include "server/memory/open_file.h"
+
+namespace lookback {
+
+// A Unix socket of packets that gives each connection one region, which ends with it. The client
+// sends a size in decimal. The answer is "OK" and the region's id, with its file attached, or a
+// status code's name and a message.
+class RegionSocket {
+ public:
+  static absl::StatusOr<std::unique_ptr<RegionSocket>> Create(const std::string& path,
+                                                              Regions& regions);
+  ~RegionSocket();
+
+ private:
+  struct Connection {
+    OpenFile socket;
+    Clock::time_point deadline;  // for its request
+    std::string region;
+  };
+
+  RegionSocket(std::string path, OpenFile listener, Regions& regions);
+
+  void Serve(const std::stop_token& stop);
+  void Accept();
+  // False if the connection is over.
+  bool Answer(Connection& connection);
+  absl::StatusOr<Regions::Created> Grant(const std::string& request);
+
+  std::string path_;
+  OpenFile listener_;
+  Regions& regions_;
+  std::vector<Connection> connections_;
+  std::jthread thread_;
+};
+
+}  // namespace lookback
