@@ -7,16 +7,9 @@
 
 namespace lookback {
 
-// Rows in host memory may lie at any address.
 template <class T>
 LOOKBACK_HD T LoadRow(const void* data, u64 row) {
-#ifdef __CUDA_ARCH__
   return static_cast<const T*>(data)[row];
-#else
-  T bits;
-  memcpy(&bits, static_cast<const char*>(data) + row * sizeof(T), sizeof(T));
-  return bits;
-#endif
 }
 
 // Zero-extended.

@@ -43,23 +43,18 @@ struct SurveyJob {
 
   template <class T>
   LOOKBACK_HD void Visit(u64 row, Survey& found) const {
-    const T bits = LoadRow<T>(column.data, row);
-    const T previous = LoadRow<T>(column.data, row == 0 ? 0 : row - 1);
+    const T* const bits = static_cast<const T*>(column.data);
+    Visit(row, bits[row], bits[row == 0 ? 0 : row - 1], found);
+  }
+
+  template <class T>
+  LOOKBACK_HD void Visit(u64 row, T bits, T previous, Survey& found) const {
     if (!IsValid(column.validity, row)) return Survey::Lower(found.first_null, row);
     if (bits >= end) Survey::Lower(found.first_outside, row);
     if (bits < previous) Survey::Lower(found.first_fall, row);
     if (bits == previous && row != 0) Survey::Lower(found.first_repeat, row);
     Survey::Lower(found.low, order(bits));
     Survey::Lower(found.not_high, ~u64{order(bits)});
-  }
-
-  // Of some rows in host memory.
-  Survey OnHost(u64 first, u64 last) const {
-    return WithWidth(Width(column.type), [&]<class T>(T) {
-      Survey found;
-      for (u64 row = first; row < last; ++row) Visit<T>(row, found);
-      return found;
-    });
   }
 };
 

@@ -1,4 +1,5 @@
 find_package(CLI11 REQUIRED)
+find_package(OpenSSL REQUIRED)
 find_package(TBB REQUIRED)
 find_package(civetweb REQUIRED)
 find_package(hwy REQUIRED)
@@ -9,7 +10,7 @@ add_compile_definitions(LOOKBACK_VERSION="${PROJECT_VERSION}")
 
 file(GLOB sources CONFIGURE_DEPENDS engine/*.cc memory/*.cc)
 add_library(lookback_engine STATIC ${sources})
-target_link_libraries(lookback_engine PUBLIC absl::statusor absl::str_format absl::strings Threads::Threads)
+target_link_libraries(lookback_engine PUBLIC absl::cord absl::statusor absl::str_format absl::strings Threads::Threads)
 
 file(GLOB sources CONFIGURE_DEPENDS cpu/*.cc)
 add_library(lookback_cpu STATIC ${sources})
@@ -25,15 +26,19 @@ else()
   target_sources(lookback_cuda PRIVATE cuda/no_cuda.cc)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS rpc/*.cc)
-add_library(lookback_rpc STATIC metrics/metrics.cc ${sources})
+file(GLOB sources CONFIGURE_DEPENDS access/*.cc rpc/*.cc)
+add_library(lookback_rpc STATIC metrics/metrics.cc metrics/process.cc ${sources})
 target_link_libraries(lookback_rpc PUBLIC
-  lookback_engine lookback_proto gRPC::grpc++_reflection prometheus-cpp::core)
+  lookback_engine lookback_proto gRPC::grpc++_reflection prometheus-cpp::core
+  PRIVATE OpenSSL::Crypto absl::time spdlog::spdlog)
 
 # Reflection can describe gRPC's built-in health service only if its descriptor is linked in.
 find_path(LOOKBACK_GRPC_PROTO_DIR grpc/health/v1/health.proto PATH_SUFFIXES share/grpc-proto REQUIRED)
 lookback_generate(health_sources ${LOOKBACK_GRPC_PROTO_DIR} grpc/health/v1/health.proto)
 
-add_executable(lookbackd flags.cc main.cc metrics/http_endpoint.cc ${health_sources})
-target_link_libraries(lookbackd PRIVATE
+add_library(lookback_daemon OBJECT daemon.cc flags.cc metrics/http_endpoint.cc ${health_sources})
+target_link_libraries(lookback_daemon PUBLIC
   lookback_cpu lookback_cuda lookback_rpc CLI11::CLI11 absl::time civetweb::civetweb-cpp spdlog::spdlog)
+
+add_executable(lookbackd main.cc)
+target_link_libraries(lookbackd PRIVATE lookback_daemon)

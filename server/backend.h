@@ -2,12 +2,12 @@
 #pragma once
 
 #include <absl/status/statusor.h>
+#include <absl/strings/cord.h>
 
 #include <atomic>
 #include <functional>
 #include <memory>
 #include <string>
-#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -30,7 +30,7 @@ class Executor {
   virtual ~Executor() = default;
 
   // `from` is free again on return, though the copy may still be under way.
-  virtual absl::Status Upload(void* to, std::string_view from) = 0;
+  virtual absl::Status Upload(void* to, const absl::Cord& from) = 0;
   // Between ranges of the device, or of pinned host memory, that do not overlap.
   virtual absl::Status Copy(void* to, const void* from, u64 bytes) = 0;
   virtual absl::Status Run(const Job& job) = 0;

@@ -32,6 +32,12 @@ CLI::Validator Matches(const char* pattern, const std::string& expected) {
   return {check, ""};
 }
 
+// An empty path is a variable that was never set, and must not turn a protection off.
+std::string Absolute(const std::string& path) {
+  if (path.empty()) throw CLI::ValidationError("the path is empty");
+  return std::filesystem::absolute(path);
+}
+
 CLI::Option* AddTime(CLI::App& app, const std::string& name, std::chrono::nanoseconds& time,
                      const std::string& help) {
   const auto set = [&time, name](const std::string& text) {
@@ -78,7 +84,7 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
            "For all calls in flight, and shared memory", kMiB, 64 * kTiB)
       ->default_str("2GiB");
   app.add_option("--max-queue", flags.server.max_queue, "How many more calls may wait")
-      ->check(CLI::Range(0, 1000000))
+      ->check(CLI::Range(0, 100000))
       ->capture_default_str();
   AddTime(app, "--stream-idle-timeout", flags.server.idle_timeout,
           "Ends a call that neither sends nor reads");
@@ -87,12 +93,21 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
           "How long an unused resident column lives");
   AddTime(app, "--max-lease", flags.server.max_lease,
           "The longest lease that a client may ask for");
-  app.add_option("--shared-memory", flags.server.shared_memory,
-                 "A Unix socket that hands shared memory to clients on this host")
-      ->type_name("SOCKET")
-      ->transform([](const std::string& path) {
-        return path.empty() ? path : std::filesystem::absolute(path).string();
-      });
+  AddTime(app, "--slow-call", flags.server.slow_call, "Logs each call that takes this long");
+  const auto add_path = [&](const char* name, std::string& path, const char* help) {
+    return app.add_option(name, path, help)->type_name("PATH")->transform(Absolute);
+  };
+  add_path("--shared-memory", flags.server.shared_memory,
+           "A Unix socket that hands shared memory to clients on this host");
+  add_path("--token-file", flags.server.token_file, "The bearer tokens that may call, one a line");
+  CLI::Option* const cert =
+      add_path("--tls-cert", flags.server.tls_cert, "The server's certificate chain, as PEM");
+  CLI::Option* const key = add_path("--tls-key", flags.server.tls_key, "Its private key");
+  cert->needs(key);
+  key->needs(cert);
+  add_path("--tls-client-ca", flags.server.tls_client_ca,
+           "Requires client certificates from these authorities")
+      ->needs(cert);
   for (CLI::Option* option : app.get_options()) {
     if (option == app.get_help_ptr()) continue;
     option->envname(
@@ -102,10 +117,11 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   app.set_version_flag("--version", LOOKBACK_VERSION);
   try {
     app.parse(argc, argv);
-    if (flags.server.host_memory_bytes < flags.server.place_bytes()) {
+    const u64 least = flags.server.place_bytes() + flags.server.queue_bytes();
+    if (flags.server.host_memory_bytes < least) {
       throw CLI::ValidationError("--host-memory",
-                                 "must be at least " + FormatBytes(flags.server.place_bytes()) +
-                                     ", which one call may hold at this --max-message-size");
+                                 "one call and the queue need " + FormatBytes(least) +
+                                     "; raise it, or lower --max-message-size or --max-queue");
     }
     if (flags.server.default_lease.count() == 0 ||
         flags.server.default_lease > flags.server.max_lease) {

@@ -26,6 +26,9 @@ lookback_add_tests(lookback-conformance-tests
 lookback_add_tests(lookback-client-tests e2e/cpp_client_test.cc
                    LINK lookback::client lookback_cpu lookback_rpc)
 
+add_executable(lookbackd-faulty e2e/faulty_server.cc)
+target_link_libraries(lookbackd-faulty lookback_daemon)
+
 # These need 14 GiB of memory, so ctest leaves them to `./run test-large`.
 add_executable(lookback-large-tests large/large_test.cc)
 target_link_libraries(lookback-large-tests lookback_test_fixture GTest::gtest_main)

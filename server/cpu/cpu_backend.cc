@@ -10,6 +10,7 @@
 #include <fstream>
 
 #include "server/cpu/operations.h"
+#include "server/memory/cords.h"
 #include "server/memory/reserve.h"
 #include "server/status.h"
 
@@ -18,8 +19,9 @@ namespace {
 
 class CpuExecutor final : public Executor {
  public:
-  absl::Status Upload(void* to, std::string_view from) override {
-    from.copy(static_cast<char*>(to), from.size());
+  absl::Status Upload(void* to, const absl::Cord& from) override {
+    absl::Cord::CharIterator next = from.char_begin();
+    ReadNext(next, from.size(), to);
     return absl::OkStatus();
   }
 

@@ -1,6 +1,7 @@
 #include <tbb/parallel_for.h>
 
 #include <algorithm>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -10,7 +11,8 @@
 namespace lookback::cpu {
 namespace {
 
-// Each thread takes a stretch of rows, and has a cursor for each bucket.
+// Each thread takes a stretch of rows, and has a cursor for each bucket. A lone stretch, whose
+// buckets may far outnumber its rows, keeps its cursors in the job's offsets.
 template <class B>
 class Partitioner {
  public:
@@ -19,16 +21,18 @@ class Partitioner {
         buckets_(static_cast<const B*>(job.buckets.data)),
         // Long enough that the cursors are few beside the rows.
         stretch_rows_(std::max<u64>(kBlockRows, u64{1024} * job.bucket_count)),
-        stretches_(CeilDiv(job.rows, stretch_rows_)),
-        bases_(stretches_ * job.bucket_count) {
+        stretches_(std::max<u64>(CeilDiv(job.rows, stretch_rows_), 1)),
+        own_bases_(stretches_ == 1 ? 0 : stretches_ * job.bucket_count),
+        bases_(stretches_ == 1 ? job.offsets : own_bases_.data(), stretches_ * job.bucket_count) {
+    std::ranges::fill(bases_, 0);
     ForEachStretch([&](u64* counts, u64 first, u64 end) {
       for (u64 row = first; row < end; ++row) ++counts[buckets_[row]];
     });
     u64 total = 0;
     for (u32 bucket = 0; bucket < job.bucket_count; ++bucket) {
-      job.offsets[bucket] = total;
       for (u64 i = bucket; i < bases_.size(); i += job.bucket_count)
         total += std::exchange(bases_[i], total);
+      job.offsets[bucket] = bases_[bucket];
     }
     job.offsets[job.bucket_count] = total;
   }
@@ -36,6 +40,13 @@ class Partitioner {
   // Calls put(row, position) for each row.
   template <class Put>
   void Scatter(Put put) {
+    if (stretches_ == 1) {
+      for (u64 row = 0; row < job_.rows; ++row) put(row, job_.offsets[buckets_[row]]++);
+      // Each cursor has come to the next bucket's start.
+      std::shift_right(bases_.begin(), bases_.end(), 1);
+      bases_[0] = 0;
+      return;
+    }
     ForEachStretch([&](const u64* bases, u64 first, u64 end) {
       std::vector<u64> cursors(bases, bases + job_.bucket_count);
       for (u64 row = first; row < end; ++row) put(row, cursors[buckets_[row]]++);
@@ -55,7 +66,8 @@ class Partitioner {
   const B* buckets_;
   u64 stretch_rows_;
   u64 stretches_;
-  std::vector<u64> bases_;
+  std::vector<u64> own_bases_;
+  std::span<u64> bases_;
 };
 
 }  // namespace

@@ -9,7 +9,10 @@ void Run(const SurveyJob& job) {
   *job.survey = {};
   std::mutex mutex;
   ForEachBlock(job.rows, [&](u64, u64 first, u64 end) {
-    Survey found = job.OnHost(first, end);
+    Survey found;
+    WithWidth(Width(job.column.type), [&]<class T>(T) {
+      for (u64 row = first; row < end; ++row) job.Visit<T>(row, found);
+    });
     const std::lock_guard lock(mutex);
     job.survey->ForEachField(found, Survey::Lower);
   });

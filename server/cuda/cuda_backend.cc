@@ -33,7 +33,7 @@ class CudaExecutor final : public Executor {
     return ring_.Init(stream_.get());
   }
 
-  absl::Status Upload(void* to, std::string_view from) override {
+  absl::Status Upload(void* to, const absl::Cord& from) override {
     return OnDevice([&] { return ring_.Upload(to, from); });
   }
 
@@ -50,17 +50,27 @@ class CudaExecutor final : public Executor {
   }
 
   absl::Status Download(const void* from, u64 bytes, std::string& to) override {
-    return OnDevice([&] { return ring_.Download(from, bytes, to); });
+    return bytes == 0 ? Wait() : Finishing([&] { return ring_.Download(from, bytes, to); });
   }
 
   absl::Status Wait() override {
-    return OnDevice([&] { return cudaStreamSynchronize(stream_.get()); });
+    if (is_idle_) return absl::OkStatus();
+    return Finishing([&] { return cudaStreamSynchronize(stream_.get()); });
   }
 
  private:
+  // For a call that returns only when all work is done.
+  template <class F>
+  absl::Status Finishing(F call) {
+    absl::Status status = OnDevice(call);
+    is_idle_ = status.ok();
+    return status;
+  }
+
   // The current device belongs to the calling thread, and callers come from many.
   template <class F>
   absl::Status OnDevice(F call) {
+    is_idle_ = false;
     cudaError_t error = cudaSetDevice(device_);
     if (error == cudaSuccess) error = call();
     if (error == cudaSuccess) return absl::OkStatus();
@@ -74,6 +84,7 @@ class CudaExecutor final : public Executor {
   }
 
   int device_;
+  bool is_idle_ = false;
   std::shared_ptr<std::atomic<bool>> lost_;
   CudaStream stream_;
   DeviceMemory workspace_memory_;

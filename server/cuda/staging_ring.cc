@@ -1,9 +1,9 @@
 #include "server/cuda/staging_ring.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "kernels/cuda_try.h"
+#include "server/memory/cords.h"
 
 namespace lookback {
 
@@ -15,12 +15,13 @@ cudaError_t StagingRing::Init(cudaStream_t stream) {
   return CreateInto(memory_, cudaMallocHost, kSlots * kSlotBytes);
 }
 
-cudaError_t StagingRing::Upload(void* to, std::string_view from) {
+cudaError_t StagingRing::Upload(void* to, const absl::Cord& from) {
+  absl::Cord::CharIterator next = from.char_begin();
   for (u64 done = 0; done < from.size(); done += kSlotBytes) {
     const u64 turn = next_upload_++;
     const u64 bytes = std::min(kSlotBytes, from.size() - done);
     LOOKBACK_CUDA_TRY(cudaEventSynchronize(Copied(turn)));
-    std::memcpy(Slot(turn), from.data() + done, bytes);
+    ReadNext(next, bytes, Slot(turn));
     LOOKBACK_CUDA_TRY(cudaMemcpyAsync(static_cast<char*>(to) + done, Slot(turn), bytes,
                                       cudaMemcpyHostToDevice, stream_));
     LOOKBACK_CUDA_TRY(cudaEventRecord(Copied(turn), stream_));

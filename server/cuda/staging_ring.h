@@ -1,8 +1,9 @@
 #pragma once
 
+#include <absl/strings/cord.h>
+
 #include <array>
 #include <string>
-#include <string_view>
 
 #include "server/cuda/handles.h"
 
@@ -15,7 +16,7 @@ class StagingRing {
   cudaError_t Init(cudaStream_t stream);
 
   // Returns once `from` has been read.
-  cudaError_t Upload(void* to, std::string_view from);
+  cudaError_t Upload(void* to, const absl::Cord& from);
   // Returns once the bytes have been appended to `to`.
   cudaError_t Download(const void* from, u64 bytes, std::string& to);
 

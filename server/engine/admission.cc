@@ -9,8 +9,10 @@ namespace lookback {
 
 void Admission::Submit(Call call) {
   std::unique_lock lock(mutex_);
+  const void* const owner = call.owner;
   waiting_.push_back(std::move(call));
   StartWhatFits();
+  if (!starting_.empty() && starting_.back().owner == owner) starting_.back().head_start();
   if (waiting_.size() <= options_.most_waiting) return;
   const auto done = std::move(waiting_.back().done);
   waiting_.pop_back();

@@ -14,6 +14,9 @@
 
 namespace lookback {
 
+// Takes host memory until the result is destroyed. See Admission::Reserve.
+using Reserver = std::function<absl::StatusOr<std::shared_ptr<void>>(u64 bytes, const char* what)>;
+
 // Shares host memory among calls. Each that runs has a thread and a place, which is the most that
 // any call can hold, since its size is unknown until it has been read. A bounded number more wait,
 // in order. Streams may last for ever, so a quarter of the places are not for them. Thread-safe.
@@ -28,6 +31,8 @@ class Admission {
   struct Call {
     const void* owner;  // names the call for Withdraw
     bool is_stream;
+    // Called by Submit, and only if the call gets a place at once. It must not block.
+    std::function<void()> head_start;
     std::function<absl::Status()> work;
     // Gets the work's status once its place is free, so that a client's next call finds it so.
     std::function<void(const absl::Status&)> done;

@@ -3,7 +3,6 @@
 #include <absl/strings/str_cat.h>
 
 #include <bit>
-#include <cstring>
 
 namespace lookback {
 
@@ -18,10 +17,10 @@ bool Column::IsNull(u64 row) const {
 }
 
 u64 Column::BitsAt(u64 row) const {
-  return WithWidth(Width(type), [&](auto bits) -> u64 {
-    std::memcpy(&bits, data.data() + row * sizeof(bits), sizeof(bits));
-    return bits;
-  });
+  u64 bits = 0;
+  for (int i = 0; i < Width(type); ++i)
+    bits |= u64{static_cast<u8>(data[row * Width(type) + i])} << 8 * i;
+  return bits;
 }
 
 Column Column::Slice(u64 first, u64 count) const {
@@ -31,7 +30,7 @@ Column Column::Slice(u64 first, u64 count) const {
 }
 
 void Column::Append(const Column& from, u64 first, u64 count) {
-  data.append(from.data, first * Width(type), count * Width(type));
+  data.Append(from.data.Subcord(first * Width(type), count * Width(type)));
   AppendBits(validity, rows, from.validity, first, count);
   rows += count;
   TidyValidity();

@@ -1,6 +1,8 @@
 // Columns and tables.
 #pragma once
 
+#include <absl/strings/cord.h>
+
 #include <memory>
 #include <string>
 #include <string_view>
@@ -19,7 +21,7 @@ struct Column {
 
   Type type = Type::kBool;
   u64 rows = 0;
-  std::string data;
+  absl::Cord data;
   std::string validity;  // a bit for each row; empty if no row is null
 
   // A resident column has these instead of `data` and `validity`. Its rows never change.
@@ -39,7 +41,7 @@ struct Column {
   // The row's bits, zero-extended.
   u64 BitsAt(u64 row) const;
 
-  // A copy of some rows, under the same name.
+  // Some rows, under the same name.
   Column Slice(u64 first, u64 count) const;
   void Append(const Column& from, u64 first, u64 count);
   // Clears the validity's bits past the last row, and drops it if no row is null.

@@ -89,8 +89,7 @@ absl::StatusOr<u64> Frame::Upload(Executor& executor) const {
     u64 rows = 0;
     for (const Piece& piece : transfer.pieces) {
       const u64 width = Width(piece.column->type);
-      const auto data =
-          std::string_view(piece.column->data).substr(piece.first * width, piece.rows * width);
+      const absl::Cord data = piece.column->data.Subcord(piece.first * width, piece.rows * width);
       LOOKBACK_TRY(executor.Upload(static_cast<u8*>(transfer.to.data) + rows * width, data));
       AppendBits(validity, rows, piece.column->validity, piece.first, piece.rows);
       rows += piece.rows;
@@ -98,8 +97,8 @@ absl::StatusOr<u64> Frame::Upload(Executor& executor) const {
     }
     if (transfer.to.validity == nullptr) continue;
     validity.resize(BitmapBytes(rows), '\xff');
-    LOOKBACK_TRY(executor.Upload(transfer.to.validity, validity));
     sent += validity.size();
+    LOOKBACK_TRY(executor.Upload(transfer.to.validity, absl::Cord(std::move(validity))));
   }
   for (const MapJob& job : widenings_) LOOKBACK_TRY(executor.Run(job));
   return sent;

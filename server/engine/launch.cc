@@ -30,7 +30,8 @@ absl::StatusOr<Launch> Launch::Compute(Scheduler& scheduler, Operation& operatio
   Frame frame(chunk, launch.grant_->memory());
   const Job job = operation.Lay(frame);
   LOOKBACK_ASSIGN(result.cost.uploaded_bytes, frame.Upload(executor));
-  LOOKBACK_TRY(executor.Wait());
+  // This wait only tells the two stages apart, which is not worth a small request's time.
+  if (result.cost.uploaded_bytes > 64 << 10) LOOKBACK_TRY(executor.Wait());
   result.cost.upload = stopwatch.Lap();
 
   LOOKBACK_TRY(executor.Run(job));
@@ -79,7 +80,7 @@ Result Launch::Keep(const Table& inputs) && {
   return std::move(result_);
 }
 
-absl::StatusOr<Result> RunWhole(Scheduler& scheduler, Operation& operation, const Table& table,
+absl::StatusOr<Result> RunWhole(Scheduler& scheduler, Operation& operation, Table table,
                                 const WholeOptions& options) {
   Reader reader(scheduler, options.stop);
   LOOKBACK_ASSIGN(const u64 rows, operation.Check(table, reader));
@@ -88,6 +89,8 @@ absl::StatusOr<Result> RunWhole(Scheduler& scheduler, Operation& operation, cons
   launch.AddCost(reader.TakeCost());
   if (options.keep) return std::move(launch).Keep(table);
   LOOKBACK_TRY(CheckResponseSize(launch.result_bytes(), options.most_bytes));
+  // The request and the response are never both in host memory.
+  for (Column& column : table) column.data.Clear();
   return std::move(launch).Download();
 }
 

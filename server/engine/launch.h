@@ -40,7 +40,7 @@ struct WholeOptions {
 };
 
 // A unary call: one chunk of all the rows.
-absl::StatusOr<Result> RunWhole(Scheduler& scheduler, Operation& operation, const Table& table,
+absl::StatusOr<Result> RunWhole(Scheduler& scheduler, Operation& operation, Table table,
                                 const WholeOptions& options);
 
 absl::Status CheckResponseSize(u64 bytes, u64 most_bytes);

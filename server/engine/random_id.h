@@ -1,18 +1,18 @@
 #pragma once
 
-#include <absl/strings/str_format.h>
+#include <absl/strings/escaping.h>
+#include <unistd.h>
 
-#include <random>
+#include <cstdlib>
 #include <string>
 
 namespace lookback {
 
 // Hexadecimal digits that no client can guess.
 inline std::string RandomId(int bits) {
-  thread_local std::random_device random("/dev/urandom");
-  std::string hex;
-  for (; bits > 0; bits -= 32) absl::StrAppendFormat(&hex, "%08x", random());
-  return hex;
+  std::string bytes(bits / 8, '\0');
+  if (getentropy(bytes.data(), bytes.size()) != 0) std::abort();
+  return absl::BytesToHexString(bytes);
 }
 
 }  // namespace lookback

@@ -1,8 +1,11 @@
 #include "server/engine/reader.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
+
+#include "server/memory/cords.h"
 
 namespace lookback {
 namespace {
@@ -31,13 +34,34 @@ absl::Status DownloadValidity(Column& column, const Pending& pending, Executor& 
   return absl::OkStatus();
 }
 
+Survey LookOnHost(const Column& column, SurveyJob job) {
+  if (column.HasValidity())
+    job.column.validity = reinterpret_cast<const u32*>(column.validity.data());
+  return WithWidth(Width(column.type), [&]<class T>(T previous) {
+    Survey found;
+    std::array<T, 1024> batch{};
+    absl::Cord::CharIterator next = column.data.char_begin();
+    for (u64 row = 0; row < column.rows; ++row) {
+      if (row % batch.size() == 0)
+        ReadNext(next, std::min<u64>(batch.size(), column.rows - row) * sizeof(T), batch.data());
+      const T bits = batch[row % batch.size()];
+      job.Visit(row, bits, std::exchange(previous, bits), found);
+    }
+    return found;
+  });
+}
+
 }  // namespace
 
 absl::Status DownloadInto(Column& column, const Pending& pending, Executor& executor, Cost& cost) {
   const u64 width = Width(column.type);
+  std::string rows;
   LOOKBACK_TRY(executor.Download(static_cast<u8*>(pending.view.data) + pending.first * width,
-                                 pending.rows * width, column.data));
-  return DownloadValidity(column, pending, executor, cost);
+                                 pending.rows * width, rows));
+  LOOKBACK_TRY(DownloadValidity(column, pending, executor, cost));
+  ZeroUnderNulls(column, rows.data());
+  column.data = std::move(rows);
+  return absl::OkStatus();
 }
 
 OutputView ViewOf(const Column& resident) {
@@ -48,12 +72,15 @@ OutputView ViewOf(const Column& resident) {
 
 absl::StatusOr<Column> Reader::Read(const Column& column, u64 first, u64 rows) {
   Column host = column.IsResident() ? column.Slice(0, 0) : column.Slice(first, rows);
-  if (column.IsResident()) {
-    LOOKBACK_TRY(WithExecutor([&](Executor& executor) {
-      return DownloadInto(host, {ViewOf(column), first, rows}, executor, cost_);
-    }));
+  if (!column.IsResident()) {
+    std::string copy(host.data);
+    ZeroUnderNulls(host, copy.data());
+    host.data = std::move(copy);
+    return host;
   }
-  ZeroUnderNulls(host, host.data.data());
+  LOOKBACK_TRY(WithExecutor([&](Executor& executor) {
+    return DownloadInto(host, {ViewOf(column), first, rows}, executor, cost_);
+  }));
   return host;
 }
 
@@ -96,12 +123,7 @@ absl::Status Reader::ForEachPiece(const Table& table, u64 first, u64 rows, u64 s
 
 absl::StatusOr<Survey> Reader::Look(const Column& column, u64 end) {
   SurveyJob job{column.rows, {column.type}, KeyOrder::Of(column.type), end};
-  if (!column.IsResident()) {
-    job.column.data = column.data.data();
-    if (column.HasValidity())
-      job.column.validity = reinterpret_cast<const u32*>(column.validity.data());
-    return job.OnHost(0, column.rows);
-  }
+  if (!column.IsResident()) return LookOnHost(column, job);
   Stopwatch stopwatch;
   LOOKBACK_ASSIGN(const auto grant, scheduler_.Acquire(Pool::Footprint(sizeof(Survey)), stop_));
   cost_.queue += stopwatch.Lap();

@@ -21,7 +21,7 @@ struct Pending {
   u64 rows = 0;
 };
 
-// Gives `column` those rows, once earlier work is done.
+// Gives `column` those rows, with zeros under their nulls, once earlier work is done.
 absl::Status DownloadInto(Column& column, const Pending& pending, Executor& executor, Cost& cost);
 
 // Of a resident column, for a caller that holds a grant.

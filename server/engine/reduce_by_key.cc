@@ -104,7 +104,8 @@ class ReduceByKey final : public Operation {
         column = std::move((*open_)[i]);
       }
       open.push_back(column.Slice(column.rows - 1, 1));
-      column.data.resize(--column.rows * Width(column.type));
+      column.data.RemoveSuffix(Width(column.type));
+      --column.rows;
       column.TidyValidity();
     }
     open_ = std::move(open);

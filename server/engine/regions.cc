@@ -13,7 +13,7 @@ namespace lookback {
 
 absl::StatusOr<Regions::Created> Regions::Create(u64 bytes) {
   const auto region = std::make_shared<Region>(Region{bytes});
-  LOOKBACK_ASSIGN(region->reservation, admission_.Reserve(bytes, "the region"));
+  LOOKBACK_ASSIGN(region->reservation, reserve_(bytes, "the region"));
   const auto failure = [&] {
     return Exhausted("cannot make a region of %s: %s", FormatBytes(bytes), std::strerror(errno));
   };

@@ -23,8 +23,7 @@ class Regions {
     OpenFile file;
   };
 
-  Regions(const Backend& backend, Admission& admission)
-      : backend_(backend), admission_(admission) {}
+  Regions(const Backend& backend, const Reserver& reserve) : backend_(backend), reserve_(reserve) {}
 
   // A fresh region of zeros, pinned, whose size no one can change.
   absl::StatusOr<Created> Create(u64 bytes);
@@ -44,7 +43,7 @@ class Regions {
   };
 
   const Backend& backend_;
-  Admission& admission_;
+  const Reserver& reserve_;
   mutable std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Region>> regions_;
 };

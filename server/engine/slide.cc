@@ -24,9 +24,10 @@ absl::Status SlideSome(const Backend& backend, Executor& executor, u64 start,
   }
   auto* const reserve =
       reinterpret_cast<Reserve*>(backend.memory.get() + Reserve::Offset(backend.pool_bytes));
-  LOOKBACK_TRY(executor.Upload(reserve->starts, {reinterpret_cast<const char*>(starts.data()),
-                                                 starts.size() * sizeof(u64)}));
-  LOOKBACK_TRY(executor.Upload(reserve->live, live));
+  const absl::string_view table(reinterpret_cast<const char*>(starts.data()),
+                                starts.size() * sizeof(u64));
+  LOOKBACK_TRY(executor.Upload(reserve->starts, absl::Cord(table)));
+  LOOKBACK_TRY(executor.Upload(reserve->live, absl::Cord(live)));
   return executor.Run(PoolJob{.rows = (end - start) / sizeof(u64),
                               .type = Type::kUint64,
                               .pool = backend.memory.get() + start,

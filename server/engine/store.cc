@@ -27,7 +27,11 @@ absl::StatusOr<std::vector<std::string>> Store::Add(const Table& columns, Clock:
   std::vector<std::string> handles;
   for (const Column& column : columns) {
     const std::string& handle = handles.emplace_back(absl::StrCat(id_, "-", RandomId(128)));
-    entries_.emplace(handle, Entry{column, lease, expiries_.emplace(Clock::now() + lease, handle)});
+    const Column rows{.type = column.type,
+                      .rows = column.rows,
+                      .resident_data = column.resident_data,
+                      .resident_validity = column.resident_validity};
+    entries_.emplace(handle, Entry{rows, lease, expiries_.emplace(Clock::now() + lease, handle)});
   }
   changed_.notify_one();
   return handles;

@@ -44,9 +44,16 @@ void Stream::KeepForReplay(const Chunk& chunk) {
   for (size_t i = 0; i < replay_.size(); ++i) {
     if (chunk.checkpoint != 0) replay_[i] = replay_[i].Slice(0, 0);
     replay_[i].Append(chunk.table[i], chunk.first + skipped, chunk.fresh - skipped);
+    replay_[i].data = std::string(replay_[i].data);  // lets go of the message
   }
   replayed_ = chunk.rows() - chunk.checkpoint;
   position_ += chunk.checkpoint;
+}
+
+u64 Stream::ReplayBytes() const {
+  u64 row_bytes = 0;
+  for (const Column& column : replay_) row_bytes += Width(column.type) + 1;
+  return operation_.ReplayRows() * row_bytes;
 }
 
 absl::Status Stream::Push(const Table& table) {

@@ -39,6 +39,8 @@ class Stream {
 
   // Has the columns and types that every table must have.
   const Table& shape() const { return replay_; }
+  // The most host memory that it holds between messages.
+  u64 ReplayBytes() const;
 
  private:
   Chunk Cut(const Table& table, u64 first, u64 left) const;

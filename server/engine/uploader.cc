@@ -8,6 +8,8 @@
 
 namespace lookback {
 
+constexpr u64 kBitmapBytesAtOnce = 1 << 18;
+
 Uploader::Uploader(Scheduler& scheduler, const Table& first, u64 total_rows, std::stop_token stop)
     : scheduler_(scheduler),
       stop_(std::move(stop)),
@@ -54,10 +56,10 @@ absl::Status Uploader::Reserve(u64 rows) {
 absl::Status Uploader::AddValidity(Column& column) {
   LOOKBACK_TRY(Grow(column.resident_validity, 0, BitmapBytes(capacity_)));
   LOOKBACK_ASSIGN(const auto grant, scheduler_.Acquire(0, stop_));
-  const std::string ones(std::min<u64>(rows_ / 8, 1 << 20), '\xff');
+  const absl::Cord ones(std::string(std::min<u64>(rows_ / 8, kBitmapBytesAtOnce), '\xff'));
   for (u64 done = 0; done < rows_ / 8; done += ones.size()) {
     LOOKBACK_TRY(grant->executor().Upload(column.resident_validity->memory() + done,
-                                          std::string_view(ones).substr(0, rows_ / 8 - done)));
+                                          ones.Subcord(0, rows_ / 8 - done)));
   }
   return absl::OkStatus();
 }
@@ -71,11 +73,15 @@ absl::Status Uploader::AppendTo(size_t index, const Column& piece, Executor& exe
   cost.uploaded_bytes += bytes;
   if (!column.resident_validity) return absl::OkStatus();
   std::string& bits = last_bits_[index];
-  AppendBits(bits, rows_ % 8, piece.validity, 0, piece.rows);
-  bits.resize(CeilDiv(rows_ % 8 + piece.rows, 8), '\xff');
-  LOOKBACK_TRY(executor.Upload(column.resident_validity->memory() + rows_ / 8, bits));
-  cost.uploaded_bytes += bits.size();
-  bits = bits.substr((rows_ % 8 + piece.rows) / 8);
+  for (u64 done = 0; done < piece.rows; done += 8 * kBitmapBytesAtOnce) {
+    const u64 rows = std::min(piece.rows - done, 8 * kBitmapBytesAtOnce);
+    AppendBits(bits, rows_ % 8, piece.validity, done, rows);
+    bits.resize(CeilDiv(rows_ % 8 + rows, 8), '\xff');
+    LOOKBACK_TRY(
+        executor.Upload(column.resident_validity->memory() + (rows_ + done) / 8, absl::Cord(bits)));
+    cost.uploaded_bytes += bits.size();
+    bits = bits.substr((rows_ % 8 + rows) / 8);
+  }
   return absl::OkStatus();
 }
 

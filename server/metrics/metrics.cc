@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "server/metrics/process.h"
+
 namespace lookback {
 namespace {
 
@@ -55,6 +57,9 @@ Metrics::Metrics(const std::string& device, std::function<Levels()> levels)
   compactions_ = &Add(registry_, prometheus::BuildCounter(), "lookback_pool_compactions_total",
                       "Times that resident columns were slid together.")
                       .Add({{"device", device}});
+  memory_ = &gauge("process_resident_memory_bytes", "The server's resident memory.").Add({});
+  threads_ = &gauge("process_threads", "The server's threads.").Add({});
+  files_ = &gauge("process_open_fds", "The server's open files and sockets.").Add({});
   gauge("lookback_build_info", "Always 1.")
       .Add({{"version", LOOKBACK_VERSION}, {"device", device}})
       .Set(1);
@@ -68,6 +73,10 @@ std::string Metrics::Scrape() {
   queue_length_->Set(static_cast<double>(levels.queue_length));
   pool_used_->Set(static_cast<double>(levels.pool_used_bytes));
   pool_free_->Set(static_cast<double>(levels.pool_free_bytes));
+  const ProcessUsage usage = ProcessUsage::Now();
+  memory_->Set(static_cast<double>(usage.resident_bytes));
+  threads_->Set(static_cast<double>(usage.threads));
+  files_->Set(static_cast<double>(usage.open_files));
   return prometheus::TextSerializer().Serialize(registry_.Collect());
 }
 

@@ -61,6 +61,7 @@ class Metrics {
   prometheus::Histogram *queue_, *upload_, *compute_, *download_;
   prometheus::Counter *uploaded_, *downloaded_, *compactions_;
   prometheus::Gauge *in_flight_, *queue_length_, *pool_used_, *pool_free_, *resident_;
+  prometheus::Gauge *memory_, *threads_, *files_;
   std::mutex scraping_;
   std::deque<Method> methods_;
 };

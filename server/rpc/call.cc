@@ -15,21 +15,20 @@ absl::Status Cancelled() { return absl::CancelledError("the call was cancelled")
 
 }  // namespace
 
-Call::Call(grpc::CallbackServerContext* context, std::chrono::nanoseconds idle_timeout,
-           std::function<void(Call&)> on_cancel)
-    : context_(context), idle_timeout_(idle_timeout), on_cancel_(std::move(on_cancel)) {}
+Call::Call(grpc::CallbackServerContext* context, Options options)
+    : context_(context), options_(std::move(options)) {}
 
 // The client is idle only if neither direction moves.
 template <class Ready>
 absl::Status Call::Await(std::unique_lock<std::mutex>& lock, Ready ready) {
   const Clock::time_point start = Clock::now();
   while (failure_.ok() && !ready()) {
-    const Clock::time_point deadline = std::max(start, last_progress_) + idle_timeout_;
+    const Clock::time_point deadline = std::max(start, last_progress_) + options_.idle_timeout;
     if (Clock::now() < deadline) {
       changed_.wait_until(lock, deadline);
       continue;
     }
-    const std::string time = absl::FormatDuration(absl::FromChrono(idle_timeout_));
+    const std::string time = absl::FormatDuration(absl::FromChrono(options_.idle_timeout));
     failure_ = absl::DeadlineExceededError(
         writing_
             ? absl::StrCat("the client has read no response for ", time, "; read while you write")
@@ -47,6 +46,11 @@ void Call::BeginRead(std::unique_lock<std::mutex>& lock) {
   lock.lock();
 }
 
+void Call::ReadAhead() {
+  std::unique_lock lock(mutex_);
+  BeginRead(lock);
+}
+
 absl::StatusOr<std::optional<grpc::ByteBuffer>> Call::Read(bool more) {
   std::unique_lock lock(mutex_);
   if (reading_ == Reading::kIdle) BeginRead(lock);
@@ -55,15 +59,21 @@ absl::StatusOr<std::optional<grpc::ByteBuffer>> Call::Read(bool more) {
   std::optional<grpc::ByteBuffer> message(std::in_place);
   message->Swap(&in_);
   reading_ = Reading::kIdle;
-  if (more) BeginRead(lock);
+  if (more && message->Length() <= options_.piece_bytes) BeginRead(lock);
   return message;
 }
 
-absl::Status Call::Write(grpc::ByteBuffer message) {
+absl::Status Call::Write(grpc::ByteBuffer message, std::function<void()> on_lost) {
+  constexpr u64 kSmall = 16 << 10;
   std::unique_lock lock(mutex_);
   LOOKBACK_TRY(Await(lock, [&] { return !writing_; }));
-  writing_ = true;
   out_.Swap(&message);
+  on_lost_ = std::move(on_lost);
+  // One write to the socket instead of two. It outlasts the call's place, so it must be small.
+  sends_with_status_ = options_.has_one_response && out_.Length() <= kSmall;
+  if (sends_with_status_) return absl::OkStatus();
+  if (out_.Length() > options_.piece_bytes) out_memory_ = options_.backstop.Hold(out_.Length());
+  writing_ = true;
   lock.unlock();
   StartWrite(&out_);
   return absl::OkStatus();
@@ -84,7 +94,9 @@ void Call::End(const absl::Status& status) {
   const std::string message(status.message());
   std::unique_lock lock(mutex_);
   const bool blocked = writing_;
+  failed_ = !status.ok();
   lock.unlock();
+  if (status.ok() && sends_with_status_) return StartWriteAndFinish(&out_, {}, grpc::Status::OK);
   // Finish would wait behind the write, so a client that has stopped reading would never hear.
   if (blocked && !status.ok()) {
     grpc_call_cancel_with_status(context_->c_call(), static_cast<grpc_status_code>(status.code()),
@@ -107,14 +119,20 @@ void Call::OnWriteDone(bool ok) {
   const std::lock_guard lock(mutex_);
   writing_ = false;
   out_.Clear();
+  out_memory_.reset();
   last_progress_ = Clock::now();
   changed_.notify_all();
+}
+
+void Call::OnDone() {
+  if (on_lost_ && (failed_ || context_->IsCancelled())) on_lost_();
+  delete this;
 }
 
 void Call::OnCancel() {
   Fail(Cancelled());
   stop_.request_stop();
-  on_cancel_(*this);
+  options_.on_cancel(*this);
 }
 
 }  // namespace lookback

@@ -10,6 +10,8 @@
 #include <optional>
 #include <stop_token>
 
+#include "server/rpc/backstop.h"
+
 namespace lookback {
 
 // One call of any method, as raw messages, with blocking reads and writes for the thread that
@@ -18,14 +20,23 @@ class Call final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBu
  public:
   using Clock = std::chrono::steady_clock;
 
-  // `on_cancel` runs on one of gRPC's threads, and must not block.
-  Call(grpc::CallbackServerContext* context, std::chrono::nanoseconds idle_timeout,
-       std::function<void(Call&)> on_cancel);
+  struct Options {
+    std::chrono::nanoseconds idle_timeout;
+    u64 piece_bytes;  // a larger message is never read, or written, beside another
+    bool has_one_response;
+    Backstop& backstop;
+    std::function<void(Call&)> on_cancel;  // runs on one of gRPC's threads, and must not block
+  };
 
-  // Nothing, once the client has closed its side. With `more`, starts on the next message.
+  Call(grpc::CallbackServerContext* context, Options options);
+
+  // Starts on the first message before Read asks for it.
+  void ReadAhead();
+  // Nothing, once the client has closed its side. With `more`, may start on the next message.
   absl::StatusOr<std::optional<grpc::ByteBuffer>> Read(bool more);
-  // Waits for the previous write, and starts this one.
-  absl::Status Write(grpc::ByteBuffer message);
+  // Waits for the previous write, and starts this one. If it succeeds, and the call later ends
+  // without the client's hearing OK, `on_lost` runs on one of gRPC's threads.
+  absl::Status Write(grpc::ByteBuffer message, std::function<void()> on_lost);
   // Waits for the last write.
   absl::Status Flush();
   // Makes every read and write fail from now on, unless something else already has.
@@ -42,15 +53,14 @@ class Call final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBu
   void OnReadDone(bool ok) override;
   void OnWriteDone(bool ok) override;
   void OnCancel() override;
-  void OnDone() override { delete this; }
+  void OnDone() override;
 
   template <class Ready>
   absl::Status Await(std::unique_lock<std::mutex>& lock, Ready ready);
   void BeginRead(std::unique_lock<std::mutex>& lock);
 
   grpc::CallbackServerContext* context_;
-  std::chrono::nanoseconds idle_timeout_;
-  std::function<void(Call&)> on_cancel_;
+  const Options options_;
   std::stop_source stop_;
 
   std::mutex mutex_;
@@ -60,6 +70,10 @@ class Call final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBu
   Clock::time_point last_progress_;
   absl::Status failure_;
   grpc::ByteBuffer in_, out_;
+  bool sends_with_status_ = false;  // out_ waits for End
+  std::shared_ptr<void> out_memory_;
+  bool failed_ = false;
+  std::function<void()> on_lost_;
 };
 
 }  // namespace lookback

@@ -58,7 +58,7 @@ Column OneRow(const char* field, Type type, const Scalar& value) {
           -1,
           type,
           1,
-          std::string(reinterpret_cast<const char*>(&bits), Width(type)),
+          absl::Cord(absl::string_view(reinterpret_cast<const char*>(&bits), Width(type))),
           std::string(IsNull(value) ? 1 : 0, '\0')};
 }
 
@@ -84,6 +84,10 @@ void Chain::Define(Variables& variables, const Link& link, Result result) {
 
 absl::Status Chain::Claim(const std::string& name, const char* what) {
   if (name.empty()) return Invalid("%s is required", what);
+  constexpr size_t kLongest = 128;
+  if (name.size() > kLongest)
+    return Exhausted("%s has %d bytes but the limit is %d; shorten it", what, name.size(),
+                     kLongest);
   if (name.find('.') != std::string::npos)
     return Invalid("%s is %s, which has a dot", what, Quote(name));
   if (names_.insert(name).second) return absl::OkStatus();
@@ -95,7 +99,7 @@ absl::Status Chain::Check(v1::RunRequest& request) {
   for (auto& [name, wire] : *request.mutable_inputs()) {
     LOOKBACK_TRY(Claim(name, "an input's name"));
     LOOKBACK_ASSIGN(Decoded input,
-                    TakeColumn(wire, "inputs[" + Quote(name) + "]", {serving_.store}));
+                    TakeColumn(wire, "inputs[" + Quote(name) + "]", serving_.sources()));
     forms_.Add(input.forms);
     types.emplace(name, input.table[0].Slice(0, 0));
     variables_.emplace(name, std::move(input.table[0]));
@@ -107,7 +111,8 @@ absl::Status Chain::Check(v1::RunRequest& request) {
 
 absl::Status Chain::Add(v1::Step& step, Variables& types) {
   LOOKBACK_TRY(Claim(step.name(), "name"));
-  LOOKBACK_ASSIGN(Prepared prepared, PrepareStep(step, {serving_.store, &types}));
+  LOOKBACK_ASSIGN(Prepared prepared,
+                  PrepareStep(step, {serving_.store, serving_.payloads, &types}));
   forms_.Add(prepared.columns.forms);
   for (const Reference& reference : prepared.columns.references) ++uses_[reference.variable];
   links_.push_back({step.name(), step.operation_case(), std::move(prepared)});
@@ -153,8 +158,9 @@ absl::Status Chain::RunLink(Link link) {
     LOOKBACK_TRY(CheckStatedLength(column, length));
     table[position] = std::move(column);
   }
-  LOOKBACK_ASSIGN(Result result, RunWhole(serving_.scheduler, *link.prepared.operation, table,
-                                          {.keep = true, .stop = serving_.call.stop_token()}));
+  LOOKBACK_ASSIGN(Result result,
+                  RunWhole(serving_.scheduler, *link.prepared.operation, std::move(table),
+                           {.keep = true, .stop = serving_.call.stop_token()}));
   result_.rows_done += result.rows_done;
   result_.cost.Add(result.cost);
   Define(variables_, link, std::move(result));
@@ -168,7 +174,8 @@ absl::StatusOr<Result> Chain::Run(bool keep) && {
     LOOKBACK_TRY(InStep(i, name, RunLink(std::move(links_[i]))));
   }
   for (const std::string& name : outputs_) {
-    LOOKBACK_ASSIGN(Column column, Use(name, keep));
+    // An input that is sent back goes by the device, so that the request's memory is free by then.
+    LOOKBACK_ASSIGN(Column column, Use(name, keep || variables_.at(name).rows > 1));
     column.field = name;
     column.index = -1;
     result_.columns.push_back(std::move(column));

@@ -16,7 +16,7 @@ namespace lookback {
 // The steps of one Run, and its variables.
 class Chain {
  public:
-  explicit Chain(const Serving& serving) : serving_(serving) {}
+  explicit Chain(Serving& serving) : serving_(serving) {}
 
   // Takes the request's columns, and checks all names and types.
   absl::Status Check(v1::RunRequest& request);
@@ -39,7 +39,7 @@ class Chain {
   absl::StatusOr<Column> Use(const std::string& name, bool resident);
   static void Define(Variables& variables, const Link& link, Result result);
 
-  const Serving& serving_;
+  Serving& serving_;
   std::set<std::string> names_;
   std::vector<Link> links_;
   std::set<std::string> outputs_;

@@ -14,6 +14,7 @@
 #include "server/engine/regions.h"
 #include "server/engine/scalar.h"
 #include "server/engine/store.h"
+#include "server/rpc/wire.h"
 
 namespace lookback {
 
@@ -22,6 +23,7 @@ using Variables = std::map<std::string, Column>;
 // What a column may refer to instead of bringing rows.
 struct Sources {
   Store& store;
+  Payloads& payloads;                    // of the message that is being decoded
   const Variables* variables = nullptr;  // in a step of Run: their types, without rows
   const Regions* regions = nullptr;      // in Upload
 };
@@ -58,16 +60,19 @@ absl::StatusOr<Decoded> TakeColumns(google::protobuf::Message& request, const Ta
 absl::StatusOr<Decoded> TakeColumn(v1::Column& wire, const std::string& name,
                                    const Sources& sources);
 
-// Moves each column into the field of `response` that it names, or for Run under that name.
-void PutColumns(Table table, bool lists, google::protobuf::Message& response);
+// The bytes of each column in the field of a `response` that it names, or for Run under that name.
+absl::Cord EncodeColumns(Table table, bool lists, const google::protobuf::Descriptor& response);
 
-// Likewise, a handle for each column.
+// Puts a handle for each column in those fields.
 void PutHandles(const Table& table, const std::vector<std::string>& handles,
                 google::protobuf::Message& response);
 
 // Likewise, each column's validity and the place of its rows in shared memory.
 void PutShared(Table table, const std::vector<v1::SharedRows>& places,
                google::protobuf::Message& response);
+
+// What a row of a response takes in host memory while it is written as a list.
+inline constexpr u64 kListRowBytes = 32;
 
 enum class Form { kPacked, kLists, kShared };
 

@@ -60,14 +60,14 @@ absl::Status DecodeValidity(v1::Column& wire, Column& column) {
   return absl::OkStatus();
 }
 
-absl::Status DecodePacked(v1::Column& wire, Column& column) {
+absl::Status DecodePacked(v1::Column& wire, Payloads& payloads, Column& column) {
   const u64 width = Width(column.type);
-  if (wire.data().size() % width != 0) {
+  column.data = payloads.Take(wire.data());
+  if (column.data.size() % width != 0) {
     return Invalid("%s.data has %d bytes, which is not a whole number of %d-byte %s rows",
-                   column.Name(), wire.data().size(), width, Info(column.type).name);
+                   column.Name(), column.data.size(), width, Info(column.type).name);
   }
-  column.rows = wire.data().size() / width;
-  column.data = std::move(*wire.mutable_data());
+  column.rows = column.data.size() / width;
   return DecodeValidity(wire, column);
 }
 
@@ -106,7 +106,7 @@ absl::Status DecodeList(const v1::Column& wire, const google::protobuf::Repeated
                         const char* list_name, Column& column) {
   const u64 width = Width(column.type);
   column.rows = list.size();
-  column.data.resize(column.rows * width);
+  std::string rows(column.rows * width, '\0');
   LOOKBACK_TRY(DecodeNulls(wire, column));
   for (int row = 0; row < list.size(); ++row) {
     const std::optional<u64> bits = column.IsNull(row) ? 0 : ToBits(list[row], column.type);
@@ -114,14 +114,15 @@ absl::Status DecodeList(const v1::Column& wire, const google::protobuf::Repeated
       return Invalid("%s.%s[%d] is %s, which does not fit %s", column.Name(), list_name, row,
                      ToString(list[row]), Info(column.type).name);
     }
-    std::memcpy(&column.data[row * width], &*bits, width);
+    std::memcpy(&rows[row * width], &*bits, width);
   }
+  column.data = std::move(rows);
   return absl::OkStatus();
 }
 
 absl::Status DecodeRows(v1::Column& wire, const Sources& sources, Column& column) {
   if (wire.has_shared()) return DecodeShared(wire, sources.regions, column);
-  if (!wire.data().empty()) return DecodePacked(wire, column);
+  if (!wire.data().empty()) return DecodePacked(wire, sources.payloads, column);
   if (wire.uints_size() != 0) return DecodeList(wire, wire.uints(), "uints", column);
   if (wire.floats_size() != 0) return DecodeList(wire, wire.floats(), "floats", column);
   if (wire.bools_size() != 0) return DecodeList(wire, wire.bools(), "bools", column);
@@ -154,6 +155,9 @@ class Decoder {
       for (int i = 0; field->is_repeated() && i < reflection.FieldSize(message, field); ++i) {
         LOOKBACK_TRY(Add(*reflection.MutableRepeatedMessage(&message, field, i), {name, i}));
       }
+      // Clearing a repeated field would keep its entries' memory.
+      while (field->is_repeated() && reflection.FieldSize(message, field) != 0)
+        delete reflection.ReleaseLast(&message, field);
       reflection.ClearField(&message, field);
     }
     return absl::OkStatus();

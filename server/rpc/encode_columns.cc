@@ -2,15 +2,19 @@
 #include <utility>
 
 #include "lookback/v1/service.pb.h"
+#include "server/memory/cords.h"
 #include "server/rpc/columns.h"
 
 namespace lookback {
 namespace {
 
 void EncodeLists(const Column& column, v1::Column& wire) {
+  absl::Cord::CharIterator next = column.data.char_begin();
   for (u64 row = 0; row < column.rows; ++row) {
     if (column.IsNull(row)) wire.add_nulls(row);
-    const Scalar value = FromBits(column.BitsAt(row), column.type);
+    u64 bits = 0;
+    ReadNext(next, Width(column.type), &bits);
+    const Scalar value = FromBits(bits, column.type);
     if (const auto* number = std::get_if<i64>(&value)) wire.add_ints(*number);
     if (const auto* number = std::get_if<u64>(&value)) wire.add_uints(*number);
     if (const auto* number = std::get_if<double>(&value)) wire.add_floats(*number);
@@ -29,9 +33,7 @@ v1::Column& AddTo(google::protobuf::Message& response, const std::string& name) 
                                       : *reflection.MutableMessage(&response, field));
 }
 
-// Adds the column to the response, without its rows.
-v1::Column& Describe(const Column& column, google::protobuf::Message& response) {
-  v1::Column& wire = AddTo(response, column.field);
+v1::Column& Describe(const Column& column, v1::Column& wire) {
   wire.set_type(static_cast<v1::DataType>(column.type));
   wire.set_length(column.rows);
   return wire;
@@ -41,25 +43,37 @@ v1::Column& Describe(const Column& column, google::protobuf::Message& response) 
 
 void PutHandles(const Table& table, const std::vector<std::string>& handles,
                 google::protobuf::Message& response) {
-  for (size_t i = 0; i < table.size(); ++i) Describe(table[i], response).set_handle(handles[i]);
+  for (size_t i = 0; i < table.size(); ++i)
+    Describe(table[i], AddTo(response, table[i].field)).set_handle(handles[i]);
 }
 
-void PutColumns(Table table, bool lists, google::protobuf::Message& response) {
+absl::Cord EncodeColumns(Table table, bool lists, const google::protobuf::Descriptor& response) {
+  constexpr int kMapKey = 1, kMapValue = 2;
+  absl::Cord fields;
   for (Column& column : table) {
-    v1::Column& wire = Describe(column, response);
-    if (lists) {
-      EncodeLists(column, wire);
-    } else {
-      wire.set_data(std::move(column.data));
-      wire.set_validity(std::move(column.validity));
+    v1::Column wire;
+    Describe(column, wire);
+    if (lists) EncodeLists(std::exchange(column, column.Slice(0, 0)), wire);
+    wire.set_validity(std::move(column.validity));
+    absl::Cord bytes(wire.SerializeAsString());
+    if (!column.data.empty())
+      bytes.Append(EncodeField(v1::Column::kDataFieldNumber, std::move(column.data)));
+    if (&response != v1::RunResponse::descriptor()) {
+      fields.Append(
+          EncodeField(response.FindFieldByName(column.field)->number(), std::move(bytes)));
+      continue;
     }
+    absl::Cord entry = EncodeField(kMapKey, absl::Cord(column.field));
+    entry.Append(EncodeField(kMapValue, std::move(bytes)));
+    fields.Append(EncodeField(v1::RunResponse::kOutputsFieldNumber, std::move(entry)));
   }
+  return fields;
 }
 
 void PutShared(Table table, const std::vector<v1::SharedRows>& places,
                google::protobuf::Message& response) {
   for (size_t i = 0; i < table.size(); ++i) {
-    v1::Column& wire = Describe(table[i], response);
+    v1::Column& wire = Describe(table[i], AddTo(response, table[i].field));
     *wire.mutable_shared() = places[i];
     wire.set_validity(std::move(table[i].validity));
   }
@@ -68,7 +82,6 @@ void PutShared(Table table, const std::vector<v1::SharedRows>& places,
 u64 RowsThatFit(const Table& columns, Form form, u64 bytes) {
   constexpr u64 kMessageOverhead = 256;  // the stats, and a total or a count
   constexpr u64 kColumnOverhead = 80;    // tags, lengths, the type and a place in a region
-  constexpr u64 kListRowBytes = 12;      // a null float and its position; any varint is shorter
   u64 row_bits = 0;
   for (const Column& column : columns) {
     row_bits += form == Form::kLists    ? 8 * kListRowBytes

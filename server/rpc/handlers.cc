@@ -17,45 +17,50 @@ namespace lookback {
 namespace {
 
 template <class Request, class Response>
-absl::Status ServeUnary(const Serving& serving) {
+absl::Status ServeUnary(Serving& serving) {
   Request request;
   LOOKBACK_TRY(serving.ReceiveOnly(request));
   LOOKBACK_ASSIGN(const auto lease, serving.LeaseIfKept(request));
-  LOOKBACK_ASSIGN(Prepared prepared, Prepare(request, {serving.store}, /*streaming=*/false));
+  LOOKBACK_ASSIGN(Prepared prepared, Prepare(request, serving.sources(), /*streaming=*/false));
   const WholeOptions options{request.has_keep(), serving.options.max_message_bytes,
                              serving.call.stop_token()};
   LOOKBACK_ASSIGN(Result result, RunWhole(serving.scheduler, *prepared.operation,
-                                          prepared.columns.table, options));
-  prepared.columns.table.clear();
+                                          std::move(prepared.columns.table), options));
   return Responder<Response>(serving, prepared.lists, lease)(std::move(result));
 }
 
 template <class Request, class Response>
-absl::Status ServeStream(const Serving& serving) {
+absl::Status ServeStream(Serving& serving) {
   Request first;
   LOOKBACK_ASSIGN(bool received, serving.Receive(first, /*more=*/true));
   if (!received) return absl::OkStatus();
   if (first.has_keep()) return Invalid("keep is for unary calls");
-  LOOKBACK_ASSIGN(Prepared prepared, Prepare(first, {serving.store}, /*streaming=*/true));
+  LOOKBACK_ASSIGN(Prepared prepared, Prepare(first, serving.sources(), /*streaming=*/true));
   Stream stream(serving.scheduler, *prepared.operation, prepared.columns.table,
                 {.most_rows = serving.StreamedRows(prepared.operation->Outputs(),
                                                    prepared.lists ? Form::kLists : Form::kPacked),
                  .send = Responder<Response>(serving, prepared.lists),
                  .on_failure = [&](const absl::Status& status) { serving.call.Fail(status); },
                  .stop = serving.call.stop_token()});
+  std::shared_ptr<void> replay_memory;
+  if (stream.ReplayBytes() > Server::Options::kUsualReplayBytes) {
+    LOOKBACK_ASSIGN(replay_memory,
+                    serving.reserve(stream.ReplayBytes(), "a stream of so many columns"));
+  }
   const auto push = [&](const Table& table) { return stream.Push(table); };
   LOOKBACK_TRY(serving.OnHost(std::exchange(prepared.columns.table, {}), push));
   while (true) {
     Request request;
     LOOKBACK_ASSIGN(received, serving.Receive(request, /*more=*/true));
     if (!received) return stream.Close();
-    LOOKBACK_ASSIGN(const Decoded decoded, TakeColumns(request, &stream.shape(), {serving.store}));
+    LOOKBACK_ASSIGN(const Decoded decoded,
+                    TakeColumns(request, &stream.shape(), serving.sources()));
     LOOKBACK_TRY(CheckRepeats(request, first));
     LOOKBACK_TRY(serving.OnHost(decoded.table, push));
   }
 }
 
-absl::Status ServeInfo(const Serving& serving) {
+absl::Status ServeInfo(Serving& serving) {
   v1::GetServerInfoRequest request;
   LOOKBACK_TRY(serving.ReceiveOnly(request));
   v1::GetServerInfoResponse response;

@@ -9,7 +9,7 @@
 
 namespace lookback {
 
-using Handler = absl::Status (*)(const Serving&);
+using Handler = absl::Status (*)(Serving&);
 
 // Every method of the contract has one.
 Handler FindHandler(std::string_view method);

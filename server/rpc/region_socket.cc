@@ -2,6 +2,7 @@
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -46,7 +47,8 @@ void Refuse(const OpenFile& socket, const absl::Status& status) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RegionSocket>> RegionSocket::Create(const std::string& path,
-                                                                   Regions& regions) {
+                                                                   Regions& regions,
+                                                                   const Tokens& tokens) {
   sockaddr_un address{.sun_family = AF_UNIX};
   if (path.size() >= sizeof(address.sun_path)) {
     return Invalid("--shared-memory is %s, longer than the %d bytes of a socket's path", path,
@@ -65,13 +67,16 @@ absl::StatusOr<std::unique_ptr<RegionSocket>> RegionSocket::Create(const std::st
     return absl::UnavailableError(
         absl::StrCat("cannot listen on --shared-memory ", path, ": ", std::strerror(errno)));
   }
-  return std::unique_ptr<RegionSocket>(new RegionSocket(path, std::move(listener), regions));
+  return std::unique_ptr<RegionSocket>(
+      new RegionSocket(path, std::move(listener), regions, tokens));
 }
 
-RegionSocket::RegionSocket(std::string path, OpenFile listener, Regions& regions)
+RegionSocket::RegionSocket(std::string path, OpenFile listener, Regions& regions,
+                           const Tokens& tokens)
     : path_(std::move(path)),
       listener_(std::move(listener)),
       regions_(regions),
+      tokens_(tokens),
       thread_([this](const std::stop_token& stop) { Serve(stop); }) {}
 
 RegionSocket::~RegionSocket() { unlink(path_.c_str()); }
@@ -124,8 +129,11 @@ bool RegionSocket::Answer(Connection& connection) {
 }
 
 absl::StatusOr<Regions::Created> RegionSocket::Grant(const std::string& request) {
+  const std::pair<std::string, std::string> parts =
+      absl::StrSplit(request, absl::MaxSplits(' ', 1));
+  LOOKBACK_TRY(tokens_.Check(parts.second));
   u64 bytes = 0;
-  if (!absl::SimpleAtoi(request, &bytes) || bytes == 0)
+  if (!absl::SimpleAtoi(parts.first, &bytes) || bytes == 0)
     return Invalid("the size must be a number of bytes above 0, in decimal");
   if (connections_.size() > kMostConnections)
     return Exhausted("the server has %d regions, which is the limit; close one", kMostConnections);

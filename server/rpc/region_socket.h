@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "server/access/tokens.h"
 #include "server/engine/cost.h"
 #include "server/engine/regions.h"
 #include "server/memory/open_file.h"
@@ -15,12 +16,13 @@
 namespace lookback {
 
 // A Unix socket of packets that gives each connection one region, which ends with it. The client
-// sends a size in decimal. The answer is "OK" and the region's id, with its file attached, or a
-// status code's name and a message.
+// sends a size in decimal, and then any " Bearer TOKEN". The answer is "OK" and the region's id,
+// with its file attached, or a status code's name and a message.
 class RegionSocket {
  public:
   static absl::StatusOr<std::unique_ptr<RegionSocket>> Create(const std::string& path,
-                                                              Regions& regions);
+                                                              Regions& regions,
+                                                              const Tokens& tokens);
   ~RegionSocket();
 
  private:
@@ -30,7 +32,7 @@ class RegionSocket {
     std::string region;
   };
 
-  RegionSocket(std::string path, OpenFile listener, Regions& regions);
+  RegionSocket(std::string path, OpenFile listener, Regions& regions, const Tokens& tokens);
 
   void Serve(const std::stop_token& stop);
   void Accept();
@@ -41,6 +43,7 @@ class RegionSocket {
   std::string path_;
   OpenFile listener_;
   Regions& regions_;
+  const Tokens& tokens_;
   std::vector<Connection> connections_;
   std::jthread thread_;
 };

@@ -69,12 +69,13 @@ absl::Status DownloadShared(const Serving& serving, const Table& table, u64 firs
 
 }  // namespace
 
-absl::Status ServeUpload(const Serving& serving) {
+absl::Status ServeUpload(Serving& serving) {
   v1::UploadRequest first;
   LOOKBACK_ASSIGN(bool received, serving.Receive(first, /*more=*/true));
   if (first.chunks().empty()) return Invalid("chunks is required in the first message");
   LOOKBACK_ASSIGN(const Clock::duration lease, serving.Lease(first.keep()));
-  const Sources sources{.store = serving.store, .regions = &serving.regions};
+  Sources sources = serving.sources();
+  sources.regions = &serving.regions;
   LOOKBACK_ASSIGN(Decoded decoded, TakeColumns(first, nullptr, sources));
   Uploader uploader(serving.scheduler, decoded.table, first.total_length(),
                     serving.call.stop_token());
@@ -97,7 +98,7 @@ absl::Status ServeUpload(const Serving& serving) {
   return serving.SendKept(columns, lease, response);
 }
 
-absl::Status ServeDownload(const Serving& serving) {
+absl::Status ServeDownload(Serving& serving) {
   v1::DownloadRequest request;
   LOOKBACK_TRY(serving.ReceiveOnly(request));
   LOOKBACK_ASSIGN(const bool lists, DecodeEncoding(request.encoding(), /*prefers_lists=*/false));
@@ -119,13 +120,11 @@ absl::Status ServeDownload(const Serving& serving) {
                              [&](Table piece) {
                                serving.metrics.Record(reader.TakeCost(), piece[0].rows);
                                for (Column& column : piece) column.field = "chunks";
-                               v1::DownloadResponse response;
-                               PutColumns(std::move(piece), lists, response);
-                               return serving.Send(response);
+                               return serving.Send(v1::DownloadResponse(), std::move(piece), lists);
                              });
 }
 
-absl::Status ServeRenew(const Serving& serving) {
+absl::Status ServeRenew(Serving& serving) {
   v1::RenewRequest request;
   LOOKBACK_TRY(serving.ReceiveOnly(request));
   std::optional<Clock::duration> lease;
@@ -136,7 +135,7 @@ absl::Status ServeRenew(const Serving& serving) {
   return serving.Send(v1::RenewResponse());
 }
 
-absl::Status ServeRelease(const Serving& serving) {
+absl::Status ServeRelease(Serving& serving) {
   v1::ReleaseRequest request;
   LOOKBACK_TRY(serving.ReceiveOnly(request));
   serving.store.Release(HandlesOf(request));

@@ -5,9 +5,9 @@
 
 namespace lookback {
 
-absl::Status ServeUpload(const Serving& serving);
-absl::Status ServeDownload(const Serving& serving);
-absl::Status ServeRenew(const Serving& serving);
-absl::Status ServeRelease(const Serving& serving);
+absl::Status ServeUpload(Serving& serving);
+absl::Status ServeDownload(Serving& serving);
+absl::Status ServeRenew(Serving& serving);
+absl::Status ServeRelease(Serving& serving);
 
 }  // namespace lookback

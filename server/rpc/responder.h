@@ -33,8 +33,7 @@ class Responder {
     if constexpr (requires { response.total(); }) *response.mutable_total() = Encode(result.total);
     if constexpr (requires { response.count(); }) response.set_count(result.count);
     if (lease_) return serving_.SendKept(result.columns, *lease_, response);
-    PutColumns(std::move(result.columns), lists_, response);
-    return serving_.Send(response);
+    return serving_.Send(response, std::move(result.columns), lists_);
   }
 
  private:

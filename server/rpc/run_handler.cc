@@ -23,7 +23,7 @@ absl::Status BringToHost(Result& result, const Serving& serving) {
 
 }  // namespace
 
-absl::Status ServeRun(const Serving& serving) {
+absl::Status ServeRun(Serving& serving) {
   v1::RunRequest request;
   LOOKBACK_TRY(serving.ReceiveOnly(request));
   LOOKBACK_ASSIGN(const auto lease, serving.LeaseIfKept(request));

@@ -5,6 +5,6 @@
 namespace lookback {
 
 // A chain of steps, each run as a unary call whose results stay on the device.
-absl::Status ServeRun(const Serving& serving);
+absl::Status ServeRun(Serving& serving);
 
 }  // namespace lookback

@@ -5,14 +5,15 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
 
-#include <grpcpp/resource_quota.h>
-
 #include <algorithm>
 #include <deque>
 #include <utility>
 
 #include "lookback/v1/service.grpc.pb.h"
+#include "server/access/tls.h"
+#include "server/access/tokens.h"
 #include "server/engine/admission.h"
+#include "server/rpc/call_log.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/region_socket.h"
 #include "server/status.h"
@@ -24,6 +25,34 @@ const google::protobuf::ServiceDescriptor& Contract() {
   return *v1::GetServerInfoRequest::descriptor()->file()->FindServiceByName("LookbackService");
 }
 
+void SetUpTransport(const Server::Options& options, grpc::ServerBuilder& builder) {
+  builder.SetMaxReceiveMessageSize(static_cast<int>(options.max_message_bytes));
+  // Or a second server would silently share the port.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
+  // A window that grew by itself would let calls fill memory while they wait.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
+                             static_cast<int>(options.window_bytes()));
+  // Finds the connections of hosts that have gone, and lets clients do the same.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
+  // A compressed message could expand far past the size limit.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+}
+
+struct Method {
+  std::string name;
+  std::string path;  // gRPC keeps a pointer to it
+  bool is_stream;
+  bool has_one_response;
+  Handler handler;
+  Metrics::Method& metrics;
+};
+
 // Every method, unary or not, is served as a raw stream. Generated unary handlers run only after
 // gRPC has buffered and parsed the request, which is too late to refuse it.
 class RawServer final : public Server, private grpc::Service {
@@ -32,31 +61,33 @@ class RawServer final : public Server, private grpc::Service {
       : options_(std::move(options)),
         scheduler_(std::move(backend)),
         metrics_(scheduler_.backend().id, [this] { return Levels(); }),
-        admission_({options_.host_memory_bytes, options_.place_bytes(), options_.max_queue}),
-        regions_(scheduler_.backend(), admission_) {
+        log_(options_.slow_call),
+        backstop_(options_.host_memory_bytes),
+        admission_({options_.host_memory_bytes - options_.queue_bytes(), options_.place_bytes(),
+                    options_.max_queue}),
+        reserve_(std::bind_front(&RawServer::Reserve, this)),
+        regions_(scheduler_.backend(), reserve_) {
     for (int i = 0; i < Contract().method_count(); ++i) AddRawMethod(*Contract().method(i));
   }
 
   ~RawServer() override { RawServer::Drain({}); }
 
   absl::Status Start() {
+    LOOKBACK_ASSIGN(tokens_, Tokens::Create(options_.token_file));
+    LOOKBACK_ASSIGN(tls_,
+                    Tls::Create({options_.tls_cert, options_.tls_key, options_.tls_client_ca}));
     if (!options_.shared_memory.empty()) {
-      LOOKBACK_ASSIGN(region_socket_, RegionSocket::Create(options_.shared_memory, regions_));
+      LOOKBACK_ASSIGN(region_socket_,
+                      RegionSocket::Create(options_.shared_memory, regions_, *tokens_));
     }
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     int port = 0;
-    builder.AddListeningPort(options_.listen, grpc::InsecureServerCredentials(), &port);
+    builder.AddListeningPort(options_.listen, tls_->Credentials(), &port);
     builder.RegisterService(this);
-    builder.SetMaxReceiveMessageSize(static_cast<int>(options_.max_message_bytes));
-    builder.SetResourceQuota(grpc::ResourceQuota().Resize(options_.host_memory_bytes));
-    // Or a second server would silently share the port.
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
-    // A compressed message could expand far past the size limit.
-    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
-    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+    builder.SetResourceQuota(backstop_.quota());
+    SetUpTransport(options_, builder);
     server_ = builder.BuildAndStart();
     if (server_ == nullptr) {
       return absl::UnavailableError(
@@ -74,46 +105,68 @@ class RawServer final : public Server, private grpc::Service {
   const std::string& address() const override { return address_; }
   Metrics& metrics() override { return metrics_; }
 
+  void ReportUnhealthy() override { server_->GetHealthCheckService()->Shutdown(); }
+
   void Drain(std::chrono::nanoseconds timeout) override {
     if (server_ == nullptr) return;
-    server_->GetHealthCheckService()->Shutdown();
+    ReportUnhealthy();
     server_->Shutdown(std::chrono::system_clock::now() + timeout);
   }
 
  private:
-  void AddRawMethod(const google::protobuf::MethodDescriptor& method) {
-    const std::string name(method.name());
-    const bool is_stream = method.client_streaming() || method.server_streaming();
+  void AddRawMethod(const google::protobuf::MethodDescriptor& described) {
     using grpc::internal::RpcMethod;
-    const std::string& path =
-        paths_.emplace_back(absl::StrCat("/", Contract().full_name(), "/", name));
-    AddMethod(
-        new grpc::internal::RpcServiceMethod(path.c_str(), RpcMethod::BIDI_STREAMING, nullptr));
+    const std::string name(described.name());
+    const Method& method = methods_.emplace_back(
+        Method{name, absl::StrCat("/", Contract().full_name(), "/", name),
+               described.client_streaming() || described.server_streaming(),
+               !described.server_streaming(), FindHandler(name), metrics_.AddMethod(name)});
+    AddMethod(new grpc::internal::RpcServiceMethod(method.path.c_str(), RpcMethod::BIDI_STREAMING,
+                                                   nullptr));
     MarkMethodRawCallback(
-        method.index(),
+        described.index(),
         new grpc::internal::CallbackBidiHandler<grpc::ByteBuffer, grpc::ByteBuffer>(
-            [this, is_stream, handler = FindHandler(name),
-             &metrics = metrics_.AddMethod(name)](grpc::CallbackServerContext* context) {
-              return Admit(context, is_stream, handler, metrics);
+            [this, &method](grpc::CallbackServerContext* context) {
+              return Admit(context, method);
             }));
   }
 
-  Call* Admit(grpc::CallbackServerContext* context, bool is_stream, Handler handler,
-              Metrics::Method& metrics) {
-    auto* call = new Call(context, options_.idle_timeout,
-                          [this](Call& cancelled) { admission_.Withdraw(&cancelled); });
-    const auto serve = [this, call, handler, &metrics] {
-      absl::Status status = handler({*call, scheduler_, store_, regions_, metrics, options_});
-      // The last response's memory counts against this call until it has left.
-      status.Update(call->Flush());
-      return status;
-    };
-    const auto end = [call, &metrics, start = metrics.Begin()](const absl::Status& status) {
-      metrics.End(start, status.code());
+  Call* Admit(grpc::CallbackServerContext* context, const Method& method) {
+    auto* call = new Call(
+        context, {options_.idle_timeout, options_.piece_bytes(), method.has_one_response, backstop_,
+                  [this](Call& cancelled) { admission_.Withdraw(&cancelled); }});
+    const auto end = [this, context, call, &method,
+                      start = method.metrics.Begin()](absl::Status status) {
+      // gRPC cancels a call whose deadline has passed, and a client does so a moment earlier.
+      if (absl::IsCancelled(status) &&
+          context->deadline() < std::chrono::system_clock::now() + std::chrono::milliseconds(20))
+        status = absl::DeadlineExceededError("the call's deadline has passed");
+      method.metrics.End(start, status.code());
+      log_.Note(*context, method.name, Clock::now() - start, status);
       call->End(status);
     };
-    admission_.Submit({call, is_stream, serve, end});
+    absl::Status refusal = tokens_->Check(Header(*context, "authorization"));
+    if (*scheduler_.backend().lost) refusal.Update(absl::UnavailableError("the device is lost"));
+    if (!refusal.ok()) {
+      end(refusal);
+      return call;
+    }
+    admission_.Submit({call, method.is_stream, [call] { call->ReadAhead(); },
+                       [this, call, &method] { return Serve(*call, method); }, end});
     return call;
+  }
+
+  absl::Status Serve(Call& call, const Method& method) {
+    const auto pieces = method.is_stream ? backstop_.Hold(4 * options_.piece_bytes()) : nullptr;
+    Serving serving{call, scheduler_, store_, regions_, method.metrics, options_, reserve_};
+    LOOKBACK_TRY(method.handler(serving));
+    // The last response's memory counts against this call until it has left.
+    return call.Flush();
+  }
+
+  absl::StatusOr<std::shared_ptr<void>> Reserve(u64 bytes, const char* what) {
+    LOOKBACK_ASSIGN(const auto reservation, admission_.Reserve(bytes, what));
+    return std::shared_ptr<void>(this, [reservation, held = backstop_.Hold(bytes)](void*) {});
   }
 
   Metrics::Levels Levels() const {
@@ -126,10 +179,15 @@ class RawServer final : public Server, private grpc::Service {
   Scheduler scheduler_;
   Store store_;
   Metrics metrics_;
+  CallLog log_;
+  Backstop backstop_;
+  std::unique_ptr<Tokens> tokens_;
+  std::unique_ptr<Tls> tls_;
+  std::deque<Method> methods_;
   Admission admission_;
+  const Reserver reserve_;
   Regions regions_;
   std::unique_ptr<RegionSocket> region_socket_;
-  std::deque<std::string> paths_;  // gRPC keeps pointers to these
   std::string address_;
   std::unique_ptr<grpc::Server> server_;
 };

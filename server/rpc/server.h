@@ -24,13 +24,25 @@ class Server {
     std::chrono::nanoseconds idle_timeout = std::chrono::seconds(60);
     std::chrono::nanoseconds default_lease = std::chrono::minutes(10);
     std::chrono::nanoseconds max_lease = std::chrono::hours(24);
-    std::string shared_memory;  // a socket's path, or empty
+    std::chrono::nanoseconds slow_call = std::chrono::seconds(1);
+    // Paths, each of which may be empty.
+    std::string shared_memory, token_file, tls_cert, tls_key, tls_client_ca;
+
+    static constexpr u64 kUsualReplayBytes = 1 << 20;
 
     // The most that one response of a stream takes. gRPC's clients accept 4 MiB by default.
     u64 piece_bytes() const { return std::min<u64>(max_message_bytes, 4 << 20); }
-    // The most host memory that one call holds: a message, and the pieces that a stream has under
-    // way beside it.
-    u64 place_bytes() const { return max_message_bytes + 8 * piece_bytes(); }
+    // The most that a request takes once it is parsed.
+    u64 parsed_bytes() const { return max_message_bytes + 4 * piece_bytes(); }
+    // The most host memory that one call holds: a request, a stream's pieces, its replayed rows,
+    // and its threads.
+    u64 place_bytes() const { return parsed_bytes() + 4 * piece_bytes() + 2 * kUsualReplayBytes; }
+    // What a client may send before the server reads, and so what a waiting call may hold.
+    u64 window_bytes() const {
+      return std::clamp<u64>(host_memory_bytes / 8 / std::max<u64>(max_queue, 1), 16 << 10,
+                             4 << 20);
+    }
+    u64 queue_bytes() const { return max_queue * (window_bytes() + (16 << 10)); }
   };
 
   static absl::StatusOr<std::unique_ptr<Server>> Create(const Options& options, Backend backend);
@@ -40,7 +52,9 @@ class Server {
   virtual const std::string& address() const = 0;
   virtual Metrics& metrics() = 0;
 
-  // Refuses new calls, lets running ones finish, and cancels those left after `timeout`.
+  // Turns gRPC's health to NOT_SERVING.
+  virtual void ReportUnhealthy() = 0;
+  // Also refuses new calls, lets running ones finish, and cancels those left after `timeout`.
   virtual void Drain(std::chrono::nanoseconds timeout) = 0;
 };
 

@@ -5,36 +5,48 @@
 #include <algorithm>
 
 #include "server/engine/checks.h"
+#include "server/engine/launch.h"
 #include "server/engine/reader.h"
 #include "server/rpc/columns.h"
 #include "server/rpc/wire.h"
 
 namespace lookback {
 
-absl::StatusOr<bool> Serving::Receive(google::protobuf::Message& request, bool more) const {
-  LOOKBACK_ASSIGN(const auto bytes, call.Read(more));
+absl::StatusOr<bool> Serving::Receive(google::protobuf::Message& request, bool more) {
+  payloads = {};
+  LOOKBACK_ASSIGN(auto bytes, call.Read(more));
   if (!bytes) return false;
-  LOOKBACK_TRY(Parse(*bytes, options.max_message_bytes, request));
+  LOOKBACK_ASSIGN(payloads, Parse(*bytes, options.parsed_bytes(), request));
   return true;
 }
 
-absl::Status Serving::ReceiveOnly(google::protobuf::Message& request) const {
+absl::Status Serving::ReceiveOnly(google::protobuf::Message& request) {
   LOOKBACK_ASSIGN(const bool received, Receive(request, /*more=*/false));
   return received ? absl::OkStatus() : Invalid("the call ended without a request");
 }
 
-absl::Status Serving::Send(const google::protobuf::Message& response) const {
-  LOOKBACK_ASSIGN(const auto bytes, Serialize(response, options.max_message_bytes));
-  return call.Write(bytes);
+absl::Status Serving::Send(const google::protobuf::Message& response, Table columns, bool lists,
+                           std::function<void()> on_lost) const {
+  u64 rows = 0;
+  for (const Column& column : columns) rows += column.rows;
+  if (const u64 most = options.max_message_bytes / kListRowBytes; lists && rows > most) {
+    return Exhausted(
+        "the response's lists need %d entries but the limit is %d; use ENCODING_PACKED", rows,
+        most);
+  }
+  absl::Cord bytes = EncodeColumns(std::move(columns), lists, *response.GetDescriptor());
+  bytes.Append(response.SerializeAsString());
+  LOOKBACK_TRY(CheckResponseSize(bytes.size(), options.max_message_bytes));
+  return call.Write(ToBuffer(std::move(bytes)), std::move(on_lost));
 }
 
 absl::Status Serving::SendKept(const Table& columns, Clock::duration lease,
                                google::protobuf::Message& response) const {
   LOOKBACK_ASSIGN(const std::vector<std::string> handles, store.Add(columns, lease));
   PutHandles(columns, handles, response);
-  absl::Status status = Send(response);
-  status.Update(call.Flush());
-  if (!status.ok()) store.Release(handles);
+  const auto release = [&kept = store, handles] { kept.Release(handles); };
+  absl::Status status = Send(response, {}, /*lists=*/false, release);
+  if (!status.ok()) release();
   return status;
 }
 

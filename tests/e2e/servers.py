@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import tempfile
 import time
 import urllib.request
 from pathlib import Path
@@ -17,22 +18,34 @@ LOOKBACKD = os.environ.get("LOOKBACKD", str(ROOT / "build/bin/lookbackd"))
 LOOPBACK = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
 
 
+BENCH = str(Path(LOOKBACKD).with_name("lookback-bench"))
+SANITIZED = bool(os.environ.get("LOOKBACK_SANITIZED"))
+
+
+def eventually(test, seconds=20):
+    """Gives what `test` does, once that is true."""
+    deadline = time.monotonic() + seconds
+    while not (outcome := test()):
+        assert time.monotonic() < deadline, f"not within {seconds} seconds"
+        time.sleep(0.01)
+    return outcome
+
+
 class Server:
-    def __init__(self, *flags, env=None):
-        self.process = subprocess.Popen(
-            [LOOKBACKD, *LOOPBACK, *flags],
-            stderr=subprocess.PIPE,
-            text=True,
-            env={"LOOKBACK_POOL_SIZE": "256MiB", **os.environ, **(env or {})},
-        )
-        self.log = ""
-        for line in self.process.stderr:
-            self.log += line
-            if found := re.search(r"serving gRPC on (\S+) and metrics on (\S+)", line):
-                self.address, self.http_address = found.groups()
-                break
-        else:
+    def __init__(self, *flags, env=None, program=LOOKBACKD, exit_code=0):
+        self._exit_code = exit_code
+        self._folder = tempfile.TemporaryDirectory()
+        with open(f"{self._folder.name}/log", "w") as log:
+            self.process = subprocess.Popen(
+                [program, *(LOOPBACK[2:] if "--listen" in flags else LOOPBACK), *flags],
+                stderr=log,
+                env={"LOOKBACK_POOL_SIZE": "256MiB", **os.environ, **(env or {})},
+            )
+        eventually(lambda: "serving gRPC" in self.log or self.process.poll() is not None, 120)
+        found = re.search(r"serving gRPC on (\S+) and metrics on (\S+)", self.log)
+        if not found:
             raise RuntimeError(f"lookbackd did not start:\n{self.log}")
+        self.address, self.http_address = found.groups()
         self.device = re.search(r"device (\S+) \(", self.log)[1]
         self.channel = grpc.insecure_channel(self.address)  # with gRPC's default limits
         self.stub = service_pb2_grpc.LookbackServiceStub(self.channel)
@@ -44,10 +57,24 @@ class Server:
         self.channel.close()
         self.process.terminate()
         try:
-            _, log = self.process.communicate(timeout=20)
+            self.process.wait(timeout=40)
         finally:
             self.process.kill()
-        assert self.process.returncode == 0, log
+        assert self.process.returncode == self._exit_code, self.log[-20_000:]
+        self._folder.cleanup()
+
+    @property
+    def log(self):
+        return Path(self._folder.name, "log").read_text("utf-8")
+
+    def await_idle(self, seconds=20):
+        """Until it holds nothing for anyone."""
+        names = ("requests_in_flight", "queue_length", "resident_columns")
+        levels = [*((name, {}) for name in names), ("pool_bytes", {"state": "used"})]
+        eventually(
+            lambda: not any(self.metric(f"lookback_{name}", **labels) for name, labels in levels),
+            seconds,
+        )
 
     def get(self, path):
         with urllib.request.urlopen(f"http://{self.http_address}{path}", timeout=10) as response:

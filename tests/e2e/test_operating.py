@@ -11,7 +11,7 @@ import pytest
 from messages import Conversation, ones, refusal
 from servers import LOOKBACKD, LOOPBACK, Server
 
-ONE_AT_A_TIME = ("--host-memory", "96MiB", "--max-queue", "1")
+ONE_AT_A_TIME = ("--host-memory", "128MiB", "--max-queue", "1")
 
 
 def failure(*flags, env=None):
@@ -92,7 +92,7 @@ def test_calls_queue_and_then_are_refused():
 
 
 def test_a_place_is_free_by_the_time_its_call_has_ended():
-    with Server("--host-memory", "96MiB", "--max-queue", "0") as server:
+    with Server("--host-memory", "128MiB", "--max-queue", "0") as server:
         assert [server.stub.Scan(ones(1)).total.int_value for _ in range(500)] == [1] * 500
 
 

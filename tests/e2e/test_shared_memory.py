@@ -5,7 +5,6 @@ import fcntl
 import os
 import socket
 import stat
-import time
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ import lookback
 from arrays import DTYPES, any_rows, assert_same
 from lookback.v1 import service_pb2 as service
 from messages import refusal
-from servers import Server
+from servers import Server, eventually
 
 
 def ask(server, text):
@@ -32,13 +31,6 @@ def upload(server, region, length, offset=0):
     place = {"region": region, "offset": offset}
     chunk = {"type": "DATA_TYPE_INT64", "length": length, "shared": place}
     return server.stub.Upload(iter([service.UploadRequest(chunks=[chunk])])).columns[0].handle
-
-
-def eventually(test):
-    deadline = time.monotonic() + 10
-    while not test():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -103,7 +95,7 @@ def test_a_client_can_neither_resize_nor_seal_its_region_and_holes_do_no_harm(ba
 
 
 def test_a_region_is_fresh_counts_against_host_memory_and_ends_with_its_connection(tmp_path):
-    with Server("--shared-memory", tmp_path / "s", "--host-memory", "256MiB") as server:
+    with Server("--shared-memory", tmp_path / "s", "--host-memory", "300MiB") as server:
         size = str(100 << 20).encode()
         connection, answer, [file] = ask(server, size)
         os.write(file, b"secret")

@@ -31,14 +31,14 @@ class LargeTest : public ::testing::TestWithParam<std::string> {
                                 std::exchange(used_, used_ + RoundUp(count * sizeof(T), 256)));
   }
 
-  u8* Repeat(const std::string& period, u64 times = kPeriods) {
+  u8* Repeat(const absl::Cord& period, u64 times = kPeriods) {
     u8* const memory = Allocate<u8>(period.size() * times);
     for (u64 i = 0; i < times; ++i)
       EXPECT_TRUE(executor().Upload(memory + i * period.size(), period).ok());
     return memory;
   }
 
-  void ExpectRepeats(const void* memory, const std::string& period) {
+  void ExpectRepeats(const void* memory, const absl::Cord& period) {
     std::string bytes;
     for (u64 i = 0; i < kPeriods; ++i, bytes.clear()) {
       ASSERT_TRUE(
@@ -70,7 +70,9 @@ INSTANTIATE_TEST_SUITE_P(, LargeTest, ::testing::Values("cpu", "cuda", "cuda_pla
 
 TEST_P(LargeTest, Scan) {
   Column input = Bytes("input", 256);
-  input.data[0] = static_cast<char>(-std::accumulate(input.data.begin() + 1, input.data.end(), 0));
+  std::string rows(input.data);
+  rows[0] = static_cast<char>(-std::accumulate(rows.begin() + 1, rows.end(), 0));
+  input.data = std::move(rows);
   ScanJob job{kRows,
               {.input = {kUint8, Repeat(input.data)},
                .output_type = kUint8,
@@ -85,8 +87,9 @@ TEST_P(LargeTest, Scan) {
 
 // Each row is a run, so the output passes 2^32 too.
 TEST_P(LargeTest, ReduceByKey) {
-  Column keys = Bytes("keys[0]", 1);
-  for (u64 row = 1; row < kPeriod; ++row) keys.data[row] = static_cast<char>(1 + row % 251);
+  Cells cells(kPeriod, 0);
+  for (u64 row = 1; row < kPeriod; ++row) cells[row] = 1 + row % 251;
+  const Column keys = FromCells("keys[0]", kUint8, cells);
   const ColumnView column{kUint8, Repeat(keys.data)};
   const Fold largest{.op = Operator::kMax,
                      .input = column,
@@ -185,7 +188,7 @@ TEST_P(LargeTest, CompactPool) {
   ASSERT_TRUE(executor().Run(job).ok());
   EXPECT_EQ(Read(job.count)[0], new_starts.back());
   EXPECT_EQ(Read(moved, starts.size()), new_starts);
-  ExpectRepeats(job.pool, std::string(input.data).erase(kHoleStart, kHoleRows));
+  ExpectRepeats(job.pool, absl::Cord(std::string(input.data).erase(kHoleStart, kHoleRows)));
 }
 
 }  // namespace

@@ -81,16 +81,17 @@ Column FromCells(const std::string& name, Type type, const Cells& cells, u64 nul
                 bracket == std::string::npos ? -1 : std::stoi(name.substr(bracket + 1)), type,
                 cells.size()};
   const size_t width = Width(type);
-  column.data.resize(cells.size() * width);
+  std::string rows(cells.size() * width, '\0');
   if (std::ranges::find(cells, Cell()) != cells.end())
     column.validity.resize((cells.size() + 7) / 8);
   for (size_t row = 0; row < cells.size(); ++row) {
     const u64 bits = cells[row].value_or(null_bits);
-    std::memcpy(&column.data[row * width], &bits, width);
+    std::memcpy(&rows[row * width], &bits, width);
     if (cells[row] && !column.validity.empty()) {
       column.validity[row / 8] = static_cast<char>(column.validity[row / 8] | 1 << row % 8);
     }
   }
+  column.data = std::move(rows);
   return column;
 }
 

@@ -14,7 +14,7 @@ namespace {
 class AdmissionTest : public ::testing::Test {
  protected:
   void Submit(int i, bool is_stream) {
-    admission_.Submit({&ends_[i], is_stream,
+    admission_.Submit({&ends_[i], is_stream, [] {},
                        [this, i] {
                          releases_[i].get_future().wait();
                          return absl::OkStatus();

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <absl/status/statusor.h>
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "server/access/watched_files.h"
+
+namespace lookback {
+
+// The bearer tokens in a file, one a line, as the file changes. Thread-safe.
+class Tokens {
+ public:
+  // With no path, everyone may call.
+  static absl::StatusOr<std::unique_ptr<Tokens>> Create(const std::string& path);
+
+  // Takes the value of an `authorization` header, which is empty if there is none.
+  absl::Status Check(absl::string_view authorization) const;
+
+ private:
+  Tokens() = default;
+
+  absl::Status Load(const std::string& path, const std::string& text);
+
+  mutable std::mutex mutex_;
+  // Of the tokens, so that the time a search takes says nothing about them.
+  std::optional<std::set<std::string>> digests_;
+  std::unique_ptr<WatchedFiles> watched_;
+};
+
+}  // namespace lookback

@@ -1,0 +1,105 @@
+#include "server/daemon.h"
+
+#include <malloc.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <atomic>
+#include <csignal>
+#include <regex>
+#include <thread>
+
+#include "server/cpu/cpu_backend.h"
+#include "server/cuda/cuda_backend.h"
+#include "server/flags.h"
+#include "server/metrics/http_endpoint.h"
+#include "server/metrics/metrics.h"
+#include "server/rpc/server.h"
+#include "server/status.h"
+
+namespace lookback {
+namespace {
+
+absl::StatusOr<Backend> CreateBackend(const Flags& flags) {
+  if (flags.device == "cpu") return CreateCpuBackend(flags.pool_bytes);
+  const int index = flags.device.starts_with("cuda:") ? std::stoi(flags.device.substr(5)) : 0;
+  absl::StatusOr<Backend> gpu = CreateCudaBackend({index, flags.pool_bytes});
+  if (flags.device != "auto" || !absl::IsNotFound(gpu.status())) return gpu;
+  spdlog::warn("using the CPU: {}", std::string(gpu.status().message()));
+  return CreateCpuBackend(flags.pool_bytes);
+}
+
+void WarnIfExposed(const Server::Options& options) {
+  const std::regex local(R"(unix:.*|(localhost|127(\.\d+){3}|\[::1\]):\d+)");
+  if (std::regex_match(options.listen, local) || !options.tls_client_ca.empty()) return;
+  if (options.token_file.empty()) {
+    spdlog::warn("anyone who can reach {} may call; set --token-file or --tls-client-ca",
+                 options.listen);
+  } else if (options.tls_cert.empty()) {
+    spdlog::warn("tokens cross the network unencrypted; set --tls-cert and --tls-key");
+  }
+}
+
+// Messages of a few MiB come and go all the time, so their pages are reused instead of being
+// faulted in. Few arenas keep little that is free.
+void TuneAllocator() {
+  mallopt(M_MMAP_THRESHOLD, 8 << 20);
+  mallopt(M_TRIM_THRESHOLD, 32 << 20);
+  mallopt(M_ARENA_MAX, 2);
+}
+
+absl::Status Serve(const Flags& flags, const std::function<void(Backend&)>& adjust) {
+  // Blocked before any thread starts, so that only the wait below receives them.
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+
+  LOOKBACK_ASSIGN(Backend backend, CreateBackend(flags));
+  adjust(backend);
+  WarnIfExposed(flags.server);
+  spdlog::info("device {} ({}) with a pool of {}", backend.id, backend.name,
+               FormatBytes(backend.pool_bytes));
+  const auto lost = backend.lost;
+  LOOKBACK_ASSIGN(const auto server, Server::Create(flags.server, std::move(backend)));
+  std::atomic<bool> draining = false;
+  LOOKBACK_ASSIGN(const auto http,
+                  HttpEndpoint::Create({.listen = flags.metrics_listen,
+                                        .metrics = [&] { return server->metrics().Scrape(); },
+                                        .healthy = [&] { return !*lost; },
+                                        .ready = [&] { return !*lost && !draining; }}));
+  spdlog::info("serving gRPC on {} and metrics on {}", server->address(), http->address());
+
+  const timespec poll{.tv_nsec = 100'000'000};
+  while (!*lost && sigtimedwait(&signals, nullptr, &poll) < 0) {
+  }
+  draining = true;
+  if (*lost) {
+    // Time for those who watch the health to see it, while new calls are refused.
+    constexpr std::chrono::seconds kNotice(1);
+    server->ReportUnhealthy();
+    std::this_thread::sleep_for(kNotice);
+    server->Drain(kNotice);
+  } else {
+    spdlog::info("draining");
+    server->Drain(flags.drain_timeout);
+  }
+  return *lost ? absl::UnavailableError("the device is lost") : absl::OkStatus();
+}
+
+}  // namespace
+
+int RunDaemon(int argc, const char* const* argv, const std::function<void(Backend&)>& adjust) {
+  const auto flags = ParseFlags(argc, argv);
+  const auto* parsed = std::get_if<Flags>(&flags);
+  if (parsed == nullptr) return *std::get_if<int>(&flags);
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("lookbackd"));
+  TuneAllocator();
+  const absl::Status status = Serve(*parsed, adjust);
+  if (!status.ok()) spdlog::error("{}", std::string(status.message()));
+  return status.ok() ? 0 : 1;
+}
+
+}  // namespace lookback
