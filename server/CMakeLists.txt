@@ -26,19 +26,20 @@ else()
   target_sources(lookback_cuda PRIVATE cuda/no_cuda.cc)
 endif()
 
+find_path(LOOKBACK_GRPC_PROTO_DIR grpc/health/v1/health.proto PATH_SUFFIXES share/grpc-proto REQUIRED)
+lookback_generate(health_sources ${LOOKBACK_GRPC_PROTO_DIR} grpc/health/v1/health.proto)
+lookback_generate(health_sources ${LOOKBACK_GRPC_PROTO_DIR} grpc/health/v1/health.proto GRPC)
+
 file(GLOB sources CONFIGURE_DEPENDS access/*.cc rpc/*.cc)
-add_library(lookback_rpc STATIC metrics/metrics.cc metrics/process.cc ${sources})
+add_library(lookback_rpc STATIC metrics/metrics.cc metrics/process.cc ${sources} ${health_sources})
 target_link_libraries(lookback_rpc PUBLIC
   lookback_engine lookback_proto gRPC::grpc++_reflection prometheus-cpp::core
   PRIVATE OpenSSL::Crypto absl::time spdlog::spdlog)
 
-# Reflection can describe gRPC's built-in health service only if its descriptor is linked in.
-find_path(LOOKBACK_GRPC_PROTO_DIR grpc/health/v1/health.proto PATH_SUFFIXES share/grpc-proto REQUIRED)
-lookback_generate(health_sources ${LOOKBACK_GRPC_PROTO_DIR} grpc/health/v1/health.proto)
-
-add_library(lookback_daemon OBJECT daemon.cc flags.cc metrics/http_endpoint.cc ${health_sources})
+add_library(lookback_daemon STATIC daemon.cc flags.cc metrics/http_endpoint.cc)
 target_link_libraries(lookback_daemon PUBLIC
-  lookback_cpu lookback_cuda lookback_rpc CLI11::CLI11 absl::time civetweb::civetweb-cpp spdlog::spdlog)
+  lookback_cpu lookback_cuda lookback_rpc CLI11::CLI11 absl::synchronization absl::time
+  civetweb::civetweb-cpp spdlog::spdlog)
 
 add_executable(lookbackd main.cc)
 target_link_libraries(lookbackd PRIVATE lookback_daemon)

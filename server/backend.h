@@ -37,6 +37,11 @@ class Executor {
   // Appends to `to`, once all earlier work is done.
   virtual absl::Status Download(const void* from, u64 bytes, std::string& to) = 0;
   virtual absl::Status Wait() = 0;
+
+  // Memory of its own, outside the pool, in which a launch this small is faster; if it has any.
+  virtual u8* SmallFrame(u64 /*bytes*/) { return nullptr; }
+  // Pinned memory that can hold downloaded rows until they are sent; if it has any to spare.
+  virtual std::shared_ptr<u8> LendPinned(u64 /*bytes*/) { return nullptr; }
 };
 
 struct Backend {

@@ -1,5 +1,6 @@
 #include "server/daemon.h"
 
+#include <absl/synchronization/mutex.h>
 #include <malloc.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
@@ -97,6 +98,8 @@ int RunDaemon(int argc, const char* const* argv, const std::function<void(Backen
   if (parsed == nullptr) return *std::get_if<int>(&flags);
   spdlog::set_default_logger(spdlog::stderr_logger_mt("lookbackd"));
   TuneAllocator();
+  // Debian's Abseil looks for deadlocks, under one global lock, at each of gRPC's mutexes.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const absl::Status status = Serve(*parsed, adjust);
   if (!status.ok()) spdlog::error("{}", std::string(status.message()));
   return status.ok() ? 0 : 1;

@@ -46,11 +46,7 @@ class Checker {
   size_t answered() const { return seen_[0] / workload_.expected[0].size(); }
 
   absl::Status Finish(size_t requests, Tally& tally) const {
-    const std::array stages{&stats_.queue(), &stats_.upload(), &stats_.compute(),
-                            &stats_.download()};
-    for (size_t i = 0; i < stages.size(); ++i)
-      tally.stage_seconds[i] +=
-          static_cast<double>(stages[i]->seconds()) + 1e-9 * stages[i]->nanos();
+    tally.Add(stats_);
     bool whole = true;
     for (size_t i = 0; i < seen_.size(); ++i)
       whole = whole && seen_[i] == requests * workload_.expected[i].size();
@@ -84,6 +80,14 @@ std::unique_ptr<grpc::ClientContext> Target::NewCall() const {
   return context;
 }
 
+void Tally::Answered(Clock::time_point sent) { latencies.push_back(Since(sent)); }
+
+void Tally::Add(const v1::Stats& stats) {
+  const std::array stages{&stats.queue(), &stats.upload(), &stats.compute(), &stats.download()};
+  for (size_t i = 0; i < stages.size(); ++i)
+    stage_seconds[i] += static_cast<double>(stages[i]->seconds()) + 1e-9 * stages[i]->nanos();
+}
+
 absl::Status Tally::Note(const grpc::Status& status) {
   if (status.error_code() != grpc::StatusCode::RESOURCE_EXHAUSTED ||
       !status.error_message().ends_with("try again later")) {
@@ -103,7 +107,7 @@ absl::Status Caller::Unary(const Workload& workload, Tally& tally) const {
       channel_.get(), RpcMethod(path.c_str(), RpcMethod::NORMAL_RPC), context.get(),
       workload.request, response.get());
   if (!status.ok()) return tally.Note(status);
-  tally.latencies.push_back(Since(start));
+  tally.Answered(start);
   Checker checker(workload);
   checker.Take(*response);
   return checker.Finish(1, tally);
@@ -133,7 +137,7 @@ absl::Status Caller::Stream(const Workload& workload, Clock::time_point end, boo
     checker.Take(*response);
     const std::lock_guard lock(mutex);
     for (; answered < checker.answered() && !unanswered.empty(); ++answered) {
-      tally.latencies.push_back(Since(unanswered.front()));
+      tally.Answered(unanswered.front());
       unanswered.pop_front();
     }
   }

@@ -35,6 +35,8 @@ struct Tally {
   size_t refused = 0;  // calls, with RESOURCE_EXHAUSTED
   double seconds = 0;
 
+  void Answered(Clock::time_point sent);
+  void Add(const v1::Stats& stats);
   // A refusal is counted. Any other failure is returned.
   absl::Status Note(const grpc::Status& status);
 };

@@ -1,5 +1,6 @@
 // lookback-bench: loads a server, checks its results, and reports its speed beside a bare echo's.
 #include <absl/strings/str_format.h>
+#include <absl/synchronization/mutex.h>
 #include <absl/time/time.h>
 #include <google/protobuf/struct.pb.h>
 #include <google/protobuf/util/json_util.h>
@@ -13,6 +14,7 @@
 #include "client/bench/echo.h"
 #include "client/bench/load.h"
 #include "client/bench/report.h"
+#include "client/bench/resident.h"
 #include "client/bench/soak.h"
 
 namespace lookback::bench {
@@ -24,6 +26,7 @@ struct Flags {
   std::string type = "i64";
   size_t bytes = 1 << 20;
   bool unary = false;
+  bool resident = false;
   int concurrency = 1;
   Clock::duration duration = std::chrono::seconds(5);
   std::string soak;
@@ -34,14 +37,16 @@ struct Flags {
 void Declare(CLI::App& app, Flags& flags) {
   app.option_defaults()->always_capture_default();
   app.add_option("--address", flags.target.address, "The server")->envname("LOOKBACK_ADDRESS");
-  app.add_option("--operation", flags.operation)
-      ->check(CLI::IsMember({"scan", "reduce_by_key", "compact"}));
-  app.add_option("--type", flags.type)
-      ->check(CLI::IsMember({"i8", "i16", "i32", "i64", "f32", "f64"}));
+  auto* const operation = app.add_option("--operation", flags.operation)
+                              ->check(CLI::IsMember({"scan", "reduce_by_key", "compact"}));
+  auto* const type = app.add_option("--type", flags.type)
+                         ->check(CLI::IsMember({"i8", "i16", "i32", "i64", "f32", "f64"}));
   app.add_option("--size", flags.bytes, "Of the rows in one message")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
-      ->check(CLI::Range(32, 1 << 30));
+      ->check(CLI::Range(size_t{32}, size_t{64} << 30));
   app.add_flag("--unary", flags.unary, "One call for each message, instead of a stream");
+  app.add_flag("--resident", flags.resident, "Scans a column of i64 that stays on the server")
+      ->excludes(operation, type);
   app.add_option("--concurrency", flags.concurrency, "Clients, each with its own connection")
       ->check(CLI::Range(1, 4096));
   app.add_option_function<std::string>(
@@ -70,16 +75,20 @@ void Declare(CLI::App& app, Flags& flags) {
   add_pem("--tls-cert", flags.tls.pem_cert_chain, "The client's certificate")->needs(ca, key);
 }
 
-// Gives gigabytes a second, and the median and the 99th percentile in microseconds.
+// Gives gigabytes a second, and the median and the 99th percentile in microseconds. With no
+// workload, the rows are resident.
 absl::StatusOr<std::array<double, 3>> Measure(const Flags& flags, const Target& target,
-                                              const Workload& workload, Tally& all) {
+                                              const Workload* workload, Tally& all) {
   const Clock::time_point end = Clock::now() + flags.duration;
+  const size_t bytes = workload != nullptr ? workload->bytes : flags.bytes;
   const auto tally = InParallel(flags.concurrency, [&](int, Tally& mine) {
     const Caller caller(target);
     absl::Status status;
     do {
-      status = flags.unary ? caller.Unary(workload, mine)
-                           : caller.Stream(workload, end, /*abandon=*/false, mine);
+      status =
+          workload == nullptr ? ScanResident(target, caller, bytes / sizeof(int64_t), end, mine)
+          : flags.unary || flags.resident ? caller.Unary(*workload, mine)
+                                          : caller.Stream(*workload, end, /*abandon=*/false, mine);
     } while (status.ok() && Clock::now() < end);
     return status;
   });
@@ -88,16 +97,21 @@ absl::StatusOr<std::array<double, 3>> Measure(const Flags& flags, const Target& 
   std::vector<double>& times = all.latencies;
   if (times.empty()) return absl::ResourceExhaustedError("the server refused every call");
   std::ranges::sort(times);
-  return std::array{1e-9 * static_cast<double>(times.size() * workload.bytes) / all.seconds,
+  return std::array{1e-9 * static_cast<double>(times.size() * bytes) / all.seconds,
                     1e6 * times[times.size() / 2], 1e6 * times[times.size() * 99 / 100]};
 }
 
 absl::StatusOr<Report> Compare(const Flags& flags, const std::string& echo_address) {
-  const Workload workload = MakeWorkload(flags.operation, flags.type, flags.bytes);
+  constexpr size_t kHandleBytes = 64, kLargestMessage = 1 << 30;
+  const size_t bytes = flags.resident ? kHandleBytes : flags.bytes;
+  if (bytes > kLargestMessage)
+    return absl::InvalidArgumentError("--size is above 1GiB, the largest message; use --resident");
+  const Workload workload = MakeWorkload(flags.operation, flags.type, bytes);
+  const Workload echoed = MakeEcho(workload.bytes);
   Tally tally, echo_tally;
-  const auto ours = Measure(flags, flags.target, workload, tally);
+  const auto ours = Measure(flags, flags.target, flags.resident ? nullptr : &workload, tally);
   if (!ours.ok()) return ours.status();
-  const auto echo = Measure(flags, {echo_address}, MakeEcho(workload.bytes), echo_tally);
+  const auto echo = Measure(flags, {echo_address}, &echoed, echo_tally);
   if (!echo.ok()) return echo.status();
 
   const auto requests = static_cast<double>(tally.latencies.size());
@@ -143,6 +157,7 @@ int main(int argc, char** argv) try {
   // The echo server inherits these.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   lookback::bench::Flags flags;
   CLI::App app("Loads a Lookback server, and checks its results.", "lookback-bench");
   lookback::bench::Declare(app, flags);

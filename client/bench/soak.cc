@@ -6,12 +6,11 @@
 
 #include <algorithm>
 #include <future>
-#include <numeric>
 #include <random>
 #include <regex>
 #include <thread>
 
-#include "lookback/client.h"
+#include "client/bench/resident.h"
 
 namespace lookback::bench {
 namespace {
@@ -52,44 +51,6 @@ absl::StatusOr<Levels> Scrape(const std::string& address) {
   return levels;
 }
 
-// Keeps a countdown, sorts it by its handle, and releases it.
-absl::Status UseResidentColumn(const Target& target, const Caller& caller, int64_t rows,
-                               Tally& tally) {
-  const auto stub = v1::LookbackService::NewStub(caller.channel());
-  v1::RunRequest make;
-  v1::Step& sequence = *make.add_steps();
-  sequence.set_name("s");
-  sequence.mutable_sequence()->set_length(rows);
-  sequence.mutable_sequence()->mutable_step()->set_int_value(-1);
-  make.add_outputs("s.output");
-  make.mutable_keep();
-  v1::RunResponse made;
-  if (const auto status = stub->Run(target.NewCall().get(), make, &made); !status.ok())
-    return tally.Note(status);
-
-  v1::RunRequest use;
-  v1::Step& sort = *use.add_steps();
-  sort.set_name("s");
-  *sort.mutable_sort()->add_columns() = made.outputs().at("s.output");
-  sort.mutable_sort()->add_keys();
-  use.add_outputs("s.columns.0");
-  v1::RunResponse sorted;
-  const grpc::Status used = stub->Run(target.NewCall().get(), use, &sorted);
-
-  v1::ReleaseRequest release;
-  release.add_handles(made.outputs().at("s.output").handle());
-  v1::ReleaseResponse released;
-  for (grpc::Status status;
-       !(status = stub->Release(target.NewCall().get(), release, &released)).ok();) {
-    if (absl::Status failure = tally.Note(status); !failure.ok()) return failure;
-  }
-  if (!used.ok()) return tally.Note(used);
-  std::vector<int64_t> expected(rows);
-  std::iota(expected.begin(), expected.end(), 1 - rows);
-  const bool right = sorted.outputs().at("s.columns.0").data() == client::ToColumn(expected).data();
-  return right ? absl::OkStatus() : absl::DataLossError("Run gave a wrong result");
-}
-
 absl::Status Mix(const Target& target, const std::vector<Workload>& workloads,
                  Clock::time_point end, int seed, Tally& tally) {
   std::mt19937 random(seed);
@@ -102,7 +63,7 @@ absl::Status Mix(const Target& target, const std::vector<Workload>& workloads,
       const Clock::time_point soon = Clock::now() + std::chrono::milliseconds(random() % 20);
       status = way < 4   ? caller.Unary(workload, tally)
                : way < 7 ? caller.Stream(workload, soon, /*abandon=*/way == 6, tally)
-                         : UseResidentColumn(target, caller, 1 + random() % 100'000, tally);
+                         : SortResident(target, caller, 1 + random() % 100'000, tally);
     }
   }
   return status;

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <sys/mman.h>
+#include <tbb/global_control.h>
 #include <tbb/info.h>
 #include <unistd.h>
 
@@ -65,6 +66,10 @@ absl::StatusOr<Backend> CreateCpuBackend(std::optional<u64> pool_bytes) {
                      std::strerror(errno));
   }
   madvise(memory, bytes, MADV_HUGEPAGE);
+#ifdef __SANITIZE_THREAD__
+  // The sanitizer cannot see how TBB's threads synchronise.
+  static const tbb::global_control one_thread(tbb::global_control::max_allowed_parallelism, 1);
+#endif
   const int threads = tbb::info::default_concurrency();
   Backend backend{.id = "cpu",
                   .name = absl::StrCat("CPU, ", threads, " threads"),

@@ -10,6 +10,8 @@
 #include "kernels/step_launchers.h"
 #include "server/cuda/handles.h"
 #include "server/cuda/staging_ring.h"
+#include "server/memory/cords.h"
+#include "server/memory/lender.h"
 #include "server/memory/reserve.h"
 #include "server/status.h"
 
@@ -17,11 +19,12 @@ namespace lookback {
 namespace {
 
 constexpr int kExecutors = 8;
+constexpr u64 kLentBytes = 24 << 20;
 
 class CudaExecutor final : public Executor {
  public:
-  CudaExecutor(int device, std::shared_ptr<std::atomic<bool>> lost)
-      : device_(device), lost_(std::move(lost)) {}
+  CudaExecutor(int device, std::shared_ptr<std::atomic<bool>> lost, std::shared_ptr<Lender> pinned)
+      : device_(device), lost_(std::move(lost)), pinned_(std::move(pinned)) {}
 
   cudaError_t Init(const CudaOptions& options) {
     constexpr u64 kBytes = gpu::Workspace::kDefaultBytes;
@@ -30,10 +33,16 @@ class CudaExecutor final : public Executor {
     LOOKBACK_CUDA_TRY(workspace_.Init(workspace_memory_.get(), kBytes, stream_.get()));
     workspace_.force_plain = options.force_plain;
     workspace_.blocks = options.blocks.value_or(workspace_.blocks);
+    LOOKBACK_CUDA_TRY(CreateInto(small_frame_, cudaMallocHost, kSmallFrameBytes));
     return ring_.Init(stream_.get());
   }
 
   absl::Status Upload(void* to, const absl::Cord& from) override {
+    if (InSmallFrame(to)) {
+      absl::Cord::CharIterator next = from.char_begin();
+      ReadNext(next, from.size(), to);
+      return absl::OkStatus();
+    }
     return OnDevice([&] { return ring_.Upload(to, from); });
   }
 
@@ -50,7 +59,11 @@ class CudaExecutor final : public Executor {
   }
 
   absl::Status Download(const void* from, u64 bytes, std::string& to) override {
-    return bytes == 0 ? Wait() : Finishing([&] { return ring_.Download(from, bytes, to); });
+    if (bytes != 0 && !InSmallFrame(from))
+      return Finishing([&] { return ring_.Download(from, bytes, to); });
+    LOOKBACK_TRY(Wait());
+    to.append(static_cast<const char*>(from), bytes);
+    return absl::OkStatus();
   }
 
   absl::Status Wait() override {
@@ -58,7 +71,23 @@ class CudaExecutor final : public Executor {
     return Finishing([&] { return cudaStreamSynchronize(stream_.get()); });
   }
 
+  // Kernels work on it across the bus, which saves a small request all its copies' latency.
+  u8* SmallFrame(u64 bytes) override {
+    return bytes <= kSmallFrameBytes ? static_cast<u8*>(small_frame_.get()) : nullptr;
+  }
+
+  std::shared_ptr<u8> LendPinned(u64 bytes) override {
+    return bytes > kSmallFrameBytes ? pinned_->Lend(bytes) : nullptr;
+  }
+
  private:
+  static constexpr u64 kSmallFrameBytes = 32 << 10;
+
+  bool InSmallFrame(const void* memory) const {
+    return reinterpret_cast<uintptr_t>(memory) - reinterpret_cast<uintptr_t>(small_frame_.get()) <
+           kSmallFrameBytes;
+  }
+
   // For a call that returns only when all work is done.
   template <class F>
   absl::Status Finishing(F call) {
@@ -86,9 +115,11 @@ class CudaExecutor final : public Executor {
   int device_;
   bool is_idle_ = false;
   std::shared_ptr<std::atomic<bool>> lost_;
+  std::shared_ptr<Lender> pinned_;
   CudaStream stream_;
   DeviceMemory workspace_memory_;
   gpu::Workspace workspace_;
+  PinnedMemory small_frame_;
   StagingRing ring_;
 };
 
@@ -99,8 +130,11 @@ cudaError_t Open(int device, cudaDeviceProp& properties) {
 }
 
 cudaError_t Allocate(const CudaOptions& options, Backend& backend) {
+  PinnedMemory lent;
+  LOOKBACK_CUDA_TRY(CreateInto(lent, cudaMallocHost, kLentBytes));
+  const auto lender = std::make_shared<Lender>(std::move(lent), kLentBytes);
   for (int i = 0; i < kExecutors; ++i) {
-    auto executor = std::make_unique<CudaExecutor>(options.device, backend.lost);
+    auto executor = std::make_unique<CudaExecutor>(options.device, backend.lost, lender);
     LOOKBACK_CUDA_TRY(executor->Init(options));
     backend.executors.push_back(std::move(executor));
   }

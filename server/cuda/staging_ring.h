@@ -21,8 +21,8 @@ class StagingRing {
   cudaError_t Download(const void* from, u64 bytes, std::string& to);
 
  private:
-  static constexpr u64 kSlots = 8;
-  static constexpr u64 kSlotBytes = 512 << 10;
+  static constexpr u64 kSlots = 4;
+  static constexpr u64 kSlotBytes = 256 << 10;
 
   char* Slot(u64 turn) const {
     return static_cast<char*>(memory_.get()) + turn % kSlots * kSlotBytes;

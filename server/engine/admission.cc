@@ -1,36 +1,34 @@
 #include "server/engine/admission.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "server/status.h"
 
 namespace lookback {
 
-void Admission::Submit(Call call) {
+absl::StatusOr<std::shared_ptr<void>> Admission::Enter(bool is_stream,
+                                                       const std::stop_token& stop) {
+  Waiter waiter{is_stream};
   std::unique_lock lock(mutex_);
-  const void* const owner = call.owner;
-  waiting_.push_back(std::move(call));
-  StartWhatFits();
-  if (!starting_.empty() && starting_.back().owner == owner) starting_.back().head_start();
-  if (waiting_.size() <= options_.most_waiting) return;
-  const auto done = std::move(waiting_.back().done);
-  waiting_.pop_back();
-  const absl::Status full =
-      Exhausted("the queue is full: %d calls are running and %d are waiting; try again later",
-                running_, waiting_.size());
+  const auto entry = waiting_.insert(waiting_.end(), &waiter);
+  AdmitWhatFits();
+  if (waiting_.size() > options_.most_waiting) {
+    waiting_.erase(entry);
+    return Exhausted("the queue is full: %d calls are running and %d are waiting; try again later",
+                     running_, waiting_.size());
+  }
+  if (!waiter.changed.wait(lock, stop, [&] { return waiter.admitted; })) {
+    waiting_.erase(entry);
+    return absl::CancelledError("the call was cancelled");
+  }
   lock.unlock();
-  done(full);
-}
-
-void Admission::Withdraw(const void* owner) {
-  std::unique_lock lock(mutex_);
-  const auto call = std::ranges::find(waiting_, owner, &Call::owner);
-  if (call == waiting_.end()) return;
-  const auto done = std::move(call->done);
-  waiting_.erase(call);
-  lock.unlock();
-  done(absl::CancelledError());
+  return std::shared_ptr<void>(this, [this, is_stream](void*) {
+    const std::lock_guard guard(mutex_);
+    --running_;
+    streams_ -= is_stream ? 1 : 0;
+    AdmitWhatFits();
+    ended_.notify_all();
+  });
 }
 
 absl::StatusOr<std::shared_ptr<void>> Admission::Reserve(u64 bytes, const char* what) {
@@ -47,7 +45,7 @@ absl::StatusOr<std::shared_ptr<void>> Admission::Reserve(u64 bytes, const char* 
   std::shared_ptr<void> reservation(this, [this, bytes](void*) {
     const std::lock_guard guard(mutex_);
     reserved_ -= bytes;
-    StartWhatFits();
+    AdmitWhatFits();
   });
   if (fits) return reservation;
   return Exhausted("%s needs %s of host memory, which running calls hold; try again later", what,
@@ -59,34 +57,19 @@ u64 Admission::waiting() const {
   return waiting_.size();
 }
 
-void Admission::StartWhatFits() {
+void Admission::AdmitWhatFits() {
   const u64 most_streams = Places() == 1 ? 1 : Places() - CeilDiv(Places(), 4);
   for (auto next = waiting_.begin(); next != waiting_.end() && running_ < Places();) {
-    const auto call = next++;
-    if (call->is_stream && streams_ >= most_streams) continue;
-    streams_ += call->is_stream ? 1 : 0;
-    starting_.splice(starting_.end(), waiting_, call);
-    if (++running_ > threads_.size())
-      threads_.emplace_back([this](const std::stop_token& stop) { Serve(stop); });
-    started_.notify_one();
-  }
-}
-
-void Admission::Serve(const std::stop_token& stop) {
-  std::unique_lock lock(mutex_);
-  while (started_.wait(lock, stop, [&] { return !starting_.empty(); })) {
-    const Call call = std::move(starting_.front());
-    starting_.pop_front();
-    lock.unlock();
-    const absl::Status status = call.work();
-    lock.lock();
-    --running_;
-    streams_ -= call.is_stream ? 1 : 0;
-    StartWhatFits();
-    ended_.notify_all();
-    lock.unlock();
-    call.done(status);
-    lock.lock();
+    Waiter& waiter = **next;
+    if (waiter.is_stream && streams_ >= most_streams) {
+      ++next;
+      continue;
+    }
+    ++running_;
+    streams_ += waiter.is_stream ? 1 : 0;
+    waiter.admitted = true;
+    waiter.changed.notify_one();
+    next = waiting_.erase(next);
   }
 }
 

@@ -7,8 +7,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
-#include <thread>
-#include <vector>
+#include <stop_token>
 
 #include "kernels/portable.h"
 
@@ -17,9 +16,9 @@ namespace lookback {
 // Takes host memory until the result is destroyed. See Admission::Reserve.
 using Reserver = std::function<absl::StatusOr<std::shared_ptr<void>>(u64 bytes, const char* what)>;
 
-// Shares host memory among calls. Each that runs has a thread and a place, which is the most that
-// any call can hold, since its size is unknown until it has been read. A bounded number more wait,
-// in order. Streams may last for ever, so a quarter of the places are not for them. Thread-safe.
+// Shares host memory among calls. Each that runs has a place, which is the most that any call can
+// hold, since its size is unknown until it has been read. A bounded number more wait, in order.
+// Streams may last for ever, so a quarter of the places are not for them. Thread-safe.
 class Admission {
  public:
   struct Options {
@@ -28,22 +27,11 @@ class Admission {
     u64 most_waiting;
   };
 
-  struct Call {
-    const void* owner;  // names the call for Withdraw
-    bool is_stream;
-    // Called by Submit, and only if the call gets a place at once. It must not block.
-    std::function<void()> head_start;
-    std::function<absl::Status()> work;
-    // Gets the work's status once its place is free, so that a client's next call finds it so.
-    std::function<void(const absl::Status&)> done;
-  };
-
   explicit Admission(const Options& options) : options_(options) {}
 
-  // If the queue is full, `done` gets RESOURCE_EXHAUSTED at once. Never blocks.
-  void Submit(Call call);
-  // If the call is still waiting, it never runs, and `done` gets CANCELLED. Never blocks.
-  void Withdraw(const void* owner);
+  // Waits for a place, which is held until the result is destroyed. Fails at once with
+  // RESOURCE_EXHAUSTED if the queue is full, and with CANCELLED if `stop` is requested first.
+  absl::StatusOr<std::shared_ptr<void>> Enter(bool is_stream, const std::stop_token& stop);
 
   // Takes memory from the places, up to half of it in all, until the result is destroyed. Waits a
   // second at most for running calls to leave room. An error says that `what` needs it.
@@ -52,20 +40,22 @@ class Admission {
   u64 waiting() const;
 
  private:
+  struct Waiter {
+    bool is_stream;
+    bool admitted = false;
+    std::condition_variable_any changed;
+  };
+
   u64 Places() const { return (options_.bytes - reserved_) / options_.place_bytes; }
-  void StartWhatFits();
-  void Serve(const std::stop_token& stop);
+  void AdmitWhatFits();
 
   const Options options_;
   mutable std::mutex mutex_;
-  std::condition_variable_any started_;
   std::condition_variable ended_;
-  std::list<Call> waiting_;
-  std::list<Call> starting_;  // have a place, and wait for a thread
-  u64 running_ = 0;           // those too
+  std::list<Waiter*> waiting_;
+  u64 running_ = 0;
   u64 streams_ = 0;
   u64 reserved_ = 0;
-  std::vector<std::jthread> threads_;
 };
 
 }  // namespace lookback

@@ -12,7 +12,7 @@ u64 Launch::Measure(const Operation& operation, const Chunk& chunk) {
 }
 
 absl::StatusOr<Launch> Launch::Compute(Scheduler& scheduler, Operation& operation,
-                                       const Chunk& chunk, const std::stop_token& stop) {
+                                       const Chunk& chunk, bool keep, const std::stop_token& stop) {
   const u64 bytes = Measure(operation, chunk);
   if (bytes > scheduler.pool_bytes()) {
     return Exhausted("the request needs %s but the pool is %s; %s", FormatBytes(bytes),
@@ -27,11 +27,10 @@ absl::StatusOr<Launch> Launch::Compute(Scheduler& scheduler, Operation& operatio
   result.cost.queue = stopwatch.Lap();
 
   Executor& executor = launch.grant_->executor();
-  Frame frame(chunk, launch.grant_->memory());
+  u8* const small = keep ? nullptr : executor.SmallFrame(bytes);
+  Frame frame(chunk, small != nullptr ? small : launch.grant_->memory());
   const Job job = operation.Lay(frame);
   LOOKBACK_ASSIGN(result.cost.uploaded_bytes, frame.Upload(executor));
-  // This wait only tells the two stages apart, which is not worth a small request's time.
-  if (result.cost.uploaded_bytes > 64 << 10) LOOKBACK_TRY(executor.Wait());
   result.cost.upload = stopwatch.Lap();
 
   LOOKBACK_TRY(executor.Run(job));
@@ -67,15 +66,17 @@ Result Launch::Keep(const Table& inputs) && {
     Column& column = result_.columns[i];
     const OutputView& view = pending_[i].view;
     column.rows = pending_[i].rows;
-    column.resident_data = grant->Keep(view.data, column.rows * Width(column.type));
+    column.resident_data =
+        grant->Keep(view.data, column.rows * Width(column.type), /*is_borrowed=*/true);
     if (view.validity == nullptr) continue;
     // A scan's output has the nulls of its input.
     const auto shared = std::ranges::find_if(inputs, [&](const Column& input) {
       return input.IsResident() && ViewOf(input).validity == view.validity;
     });
-    column.resident_validity = shared != inputs.end()
-                                   ? shared->resident_validity
-                                   : grant->Keep(view.validity, BitmapBytes(column.rows));
+    column.resident_validity =
+        shared != inputs.end()
+            ? shared->resident_validity
+            : grant->Keep(view.validity, BitmapBytes(column.rows), /*is_borrowed=*/true);
   }
   return std::move(result_);
 }
@@ -85,7 +86,8 @@ absl::StatusOr<Result> RunWhole(Scheduler& scheduler, Operation& operation, Tabl
   Reader reader(scheduler, options.stop);
   LOOKBACK_ASSIGN(const u64 rows, operation.Check(table, reader));
   const Chunk chunk{.replay = table, .table = table, .fresh = rows};
-  LOOKBACK_ASSIGN(Launch launch, Launch::Compute(scheduler, operation, chunk, options.stop));
+  LOOKBACK_ASSIGN(Launch launch,
+                  Launch::Compute(scheduler, operation, chunk, options.keep, options.stop));
   launch.AddCost(reader.TakeCost());
   if (options.keep) return std::move(launch).Keep(table);
   LOOKBACK_TRY(CheckResponseSize(launch.result_bytes(), options.most_bytes));

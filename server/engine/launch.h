@@ -18,13 +18,14 @@ class Launch {
   static u64 Measure(const Operation& operation, const Chunk& chunk);
 
   // Waits for its turn, uploads and computes. The chunk's tables are free again on return.
+  // Only with `keep` may the launch end in Keep.
   static absl::StatusOr<Launch> Compute(Scheduler& scheduler, Operation& operation,
-                                        const Chunk& chunk, const std::stop_token& stop);
+                                        const Chunk& chunk, bool keep, const std::stop_token& stop);
 
   void AddCost(const Cost& cost) { result_.cost.Add(cost); }
   u64 result_bytes() const;
   absl::StatusOr<Result> Download() &&;
-  // Makes the result's columns resident instead, each shrunk to its size.
+  // Makes the result's columns resident instead, each shrunk to its size, and borrowed.
   Result Keep(const Table& inputs) &&;
 
  private:

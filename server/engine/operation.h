@@ -43,8 +43,7 @@ class Operation {
   virtual absl::StatusOr<std::vector<Pending>> Collect(const Chunk& chunk, const Job& job,
                                                        Executor& executor, Result& result) = 0;
 
-  // In a stream, sees each result in order before it is sent, perhaps while Collect runs for a
-  // later chunk. Remainder gives what it held back.
+  // In a stream, sees each result before it is sent. Remainder gives what it held back.
   virtual void Amend(Result& /*result*/) {}
   virtual std::optional<Table> Remainder() { return std::nullopt; }
 };

@@ -34,6 +34,21 @@ absl::Status DownloadValidity(Column& column, const Pending& pending, Executor& 
   return absl::OkStatus();
 }
 
+const u8* FirstRow(const Column& column, const Pending& pending) {
+  return static_cast<const u8*>(pending.view.data) + pending.first * Width(column.type);
+}
+
+absl::Status DownloadPinned(u8* to, Column& column, const Pending& pending, Executor& executor,
+                            Cost& cost) {
+  absl::Status status =
+      executor.Copy(to, FirstRow(column, pending), pending.rows * Width(column.type));
+  if (status.ok()) status = DownloadValidity(column, pending, executor, cost);
+  // Even after a failure, or the copy could land in memory that someone else has by then.
+  status.Update(executor.Wait());
+  if (status.ok()) ZeroUnderNulls(column, to);
+  return status;
+}
+
 Survey LookOnHost(const Column& column, SurveyJob job) {
   if (column.HasValidity())
     job.column.validity = reinterpret_cast<const u32*>(column.validity.data());
@@ -54,10 +69,15 @@ Survey LookOnHost(const Column& column, SurveyJob job) {
 }  // namespace
 
 absl::Status DownloadInto(Column& column, const Pending& pending, Executor& executor, Cost& cost) {
-  const u64 width = Width(column.type);
+  const u64 bytes = pending.rows * Width(column.type);
+  if (std::shared_ptr<u8> pinned = executor.LendPinned(bytes)) {
+    LOOKBACK_TRY(DownloadPinned(pinned.get(), column, pending, executor, cost));
+    const absl::string_view rows(reinterpret_cast<const char*>(pinned.get()), bytes);
+    column.data = absl::MakeCordFromExternal(rows, [pinned = std::move(pinned)] {});
+    return absl::OkStatus();
+  }
   std::string rows;
-  LOOKBACK_TRY(executor.Download(static_cast<u8*>(pending.view.data) + pending.first * width,
-                                 pending.rows * width, rows));
+  LOOKBACK_TRY(executor.Download(FirstRow(column, pending), bytes, rows));
   LOOKBACK_TRY(DownloadValidity(column, pending, executor, cost));
   ZeroUnderNulls(column, rows.data());
   column.data = std::move(rows);
@@ -87,13 +107,8 @@ absl::StatusOr<Column> Reader::Read(const Column& column, u64 first, u64 rows) {
 absl::StatusOr<Column> Reader::ReadInto(u8* pinned, const Column& column, u64 first, u64 rows) {
   Column host = column.Slice(0, 0);
   LOOKBACK_TRY(WithExecutor([&](Executor& executor) {
-    const u64 width = Width(column.type);
-    LOOKBACK_TRY(
-        executor.Copy(pinned, column.resident_data->memory() + first * width, rows * width));
-    LOOKBACK_TRY(DownloadValidity(host, {ViewOf(column), first, rows}, executor, cost_));
-    return executor.Wait();
+    return DownloadPinned(pinned, host, {ViewOf(column), first, rows}, executor, cost_);
   }));
-  ZeroUnderNulls(host, pinned);
   return host;
 }
 

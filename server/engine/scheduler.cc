@@ -7,15 +7,31 @@
 
 namespace lookback {
 
-Block::Block(Scheduler& scheduler, Pool::Range range) : scheduler_(scheduler), range_(range) {
+Block::Block(Scheduler& scheduler, Pool::Range range, bool is_borrowed)
+    : scheduler_(scheduler), range_(range) {
   const std::lock_guard lock(scheduler_.mutex_);
   scheduler_.blocks_.emplace(range.offset, this);
+  if (!is_borrowed) return;
+  borrower_ = std::this_thread::get_id();
+  scheduler_.borrowed_[*borrower_] += range.bytes;
 }
 
 Block::~Block() {
   const std::lock_guard lock(scheduler_.mutex_);
   scheduler_.blocks_.erase(range_.offset);
   scheduler_.pool_.Release(range_);
+  EndLoan();
+}
+
+void Block::Settle() {
+  const std::lock_guard lock(scheduler_.mutex_);
+  EndLoan();
+}
+
+void Block::EndLoan() {
+  if (borrower_ && (scheduler_.borrowed_[*borrower_] -= range_.bytes) == 0)
+    scheduler_.borrowed_.erase(*borrower_);
+  borrower_.reset();
   scheduler_.changed_.notify_all();
 }
 
@@ -31,15 +47,15 @@ void Block::Shrink(u64 bytes) {
 
 u8* Grant::memory() const { return scheduler_.backend_.memory.get() + range_.offset; }
 
-std::shared_ptr<Block> Grant::Keep(const void* memory, u64 bytes) {
+std::shared_ptr<Block> Grant::Keep(const void* memory, u64 bytes, bool is_borrowed) {
   const u64 offset = static_cast<const u8*>(memory) - scheduler_.backend_.memory.get();
   const Pool::Range range{offset, Pool::Footprint(bytes)};
   kept_.emplace(range.offset, range.bytes);
-  {
-    const std::lock_guard lock(scheduler_.mutex_);
-    scheduler_.granted_bytes_ -= range.bytes;
-  }
-  return std::make_shared<Block>(scheduler_, range);
+  // In this order, so that no one sees borrowed bytes as gone for good.
+  auto block = std::make_shared<Block>(scheduler_, range, is_borrowed);
+  const std::lock_guard lock(scheduler_.mutex_);
+  scheduler_.granted_bytes_ -= range.bytes;
+  return block;
 }
 
 Grant::~Grant() {
@@ -61,16 +77,36 @@ Scheduler::Scheduler(Backend backend) : backend_(std::move(backend)), pool_(back
   for (const auto& executor : backend_.executors) idle_.push_back(executor.get());
 }
 
+// A borrower must not count on another that lacks memory too.
+u64 Scheduler::ExpectedBy(std::thread::id thread) const {
+  u64 bytes = Spare();
+  for (const auto& [borrower, borrowed] : borrowed_) bytes += borrower != thread ? borrowed : 0;
+  if (!borrowed_.contains(thread)) return bytes;
+  for (const Waiter& other : line_) {
+    if (other.thread != thread && other.bytes > Spare() && borrowed_.contains(other.thread))
+      bytes -= borrowed_.at(other.thread);
+  }
+  return bytes;
+}
+
 absl::Status Scheduler::AwaitTurn(std::unique_lock<std::mutex>& lock, u64 bytes,
                                   const std::stop_token& stop, const std::function<bool()>& ready) {
-  const auto place = line_.insert(line_.end(), bytes);
+  const std::thread::id me = std::this_thread::get_id();
+  const auto place = line_.insert(line_.end(), {bytes, me});
   changed_.wait(lock, stop, [&] {
-    return bytes > Spare() || (place == line_.begin() && !idle_.empty() && ready());
+    if (bytes > Spare()) return bytes > ExpectedBy(me);
+    return (place == line_.begin() || borrowed_.contains(me)) && !idle_.empty() && ready();
   });
   line_.erase(place);
   changed_.notify_all();
   if (stop.stop_requested()) return absl::CancelledError("the call was cancelled");
   if (bytes <= Spare()) return absl::OkStatus();
+  if (borrowed_.contains(me) && borrowed_.size() > 1) {
+    return Exhausted(
+        "the request needs %s but resident columns and other chains leave %s of the pool of %s; "
+        "try again later",
+        FormatBytes(bytes), FormatBytes(Spare()), FormatBytes(pool_.size()));
+  }
   return Exhausted(
       "the request needs %s but resident columns leave %s of the pool of %s; release "
       "some, or raise --pool-size",

@@ -8,7 +8,9 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <stop_token>
+#include <thread>
 #include <vector>
 
 #include "server/backend.h"
@@ -20,20 +22,29 @@ class Scheduler;
 
 // Pool memory that outlives a grant. It may move whenever no grant is out, so its address holds
 // only for as long as the caller has one. It returns to the pool on destruction.
+//
+// A borrowed block is one that its thread will destroy or settle without waiting for a client, so
+// other requests may wait for it.
 class Block {
  public:
-  Block(Scheduler& scheduler, Pool::Range range);
+  Block(Scheduler& scheduler, Pool::Range range, bool is_borrowed);
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
   ~Block();
 
   u8* memory() const;
   void Shrink(u64 bytes);
+  // Makes a borrowed block an ordinary one.
+  void Settle();
 
  private:
   friend class Scheduler;
+
+  void EndLoan();
+
   Scheduler& scheduler_;
   Pool::Range range_;
+  std::optional<std::thread::id> borrower_;
 };
 
 // An executor and a range of the pool. Both return on destruction.
@@ -49,7 +60,7 @@ class Grant {
   u8* memory() const;
 
   // Takes a part out of the range. It must start at a multiple of Pool::kAlignment.
-  std::shared_ptr<Block> Keep(const void* memory, u64 bytes);
+  std::shared_ptr<Block> Keep(const void* memory, u64 bytes, bool is_borrowed);
 
  private:
   Scheduler& scheduler_;
@@ -65,9 +76,10 @@ class Scheduler {
   explicit Scheduler(Backend backend);
 
   // Takes both at once, so that two requests never wait for each other. Waits only for memory that
-  // grants will return, and otherwise fails with RESOURCE_EXHAUSTED. If the free bytes suffice but
-  // no hole does, it waits for all grants and slides the blocks together. The caller must hold no
-  // grant. Fails with CANCELLED if `stop` is requested first.
+  // grants and borrowed blocks will return, and otherwise fails with RESOURCE_EXHAUSTED. A thread
+  // that has borrowed goes first. If the free bytes suffice but no hole does, it waits for all
+  // grants and slides the blocks together. The caller must hold no grant. Fails with CANCELLED if
+  // `stop` is requested first.
   absl::StatusOr<std::unique_ptr<Grant>> Acquire(u64 bytes, const std::stop_token& stop);
 
   // Lengthens a block without a second copy of it, by moving the others. Waits for all grants.
@@ -85,10 +97,16 @@ class Scheduler {
   friend class Block;
   friend class Grant;
 
+  struct Waiter {
+    u64 bytes;
+    std::thread::id thread;
+  };
+
   // Waits until it is first in line, there is an idle executor, and `ready` holds.
   absl::Status AwaitTurn(std::unique_lock<std::mutex>& lock, u64 bytes, const std::stop_token& stop,
                          const std::function<bool()>& ready);
   u64 Spare() const { return pool_.size() - pool_.used() + granted_bytes_; }
+  u64 ExpectedBy(std::thread::id thread) const;
   bool Quiet() const { return idle_.size() == backend_.executors.size(); }
   absl::Status Compact();
   void Relist();
@@ -100,7 +118,8 @@ class Scheduler {
   std::map<u64, Block*> blocks_;  // by offset
   u64 granted_bytes_ = 0;
   std::vector<Executor*> idle_;
-  std::list<u64> line_;  // the bytes that each waiting request needs
+  std::map<std::thread::id, u64> borrowed_;
+  std::list<Waiter> line_;
   u64 compactions_ = 0;
 };
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "server/engine/random_id.h"
+#include "server/engine/scheduler.h"
 #include "server/status.h"
 
 namespace lookback {
@@ -27,6 +28,8 @@ absl::StatusOr<std::vector<std::string>> Store::Add(const Table& columns, Clock:
   std::vector<std::string> handles;
   for (const Column& column : columns) {
     const std::string& handle = handles.emplace_back(absl::StrCat(id_, "-", RandomId(128)));
+    column.resident_data->Settle();
+    if (column.resident_validity) column.resident_validity->Settle();
     const Column rows{.type = column.type,
                       .rows = column.rows,
                       .resident_data = column.resident_data,

@@ -4,22 +4,13 @@
 #include <utility>
 
 namespace lookback {
-namespace {
-
-absl::Status Outcome(const std::shared_future<absl::Status>& delivery) {
-  return delivery.valid() ? delivery.get() : absl::OkStatus();
-}
-
-}  // namespace
 
 Stream::Stream(Scheduler& scheduler, Operation& operation, const Table& first, Options options)
-    : scheduler_(scheduler), operation_(operation), options_(std::move(options)) {
+    : scheduler_(scheduler),
+      operation_(operation),
+      options_(std::move(options)),
+      sender_(options_.send) {
   for (const Column& column : first) replay_.push_back(column.Slice(0, 0));
-}
-
-Stream::~Stream() {
-  Outcome(older_).IgnoreError();
-  Outcome(newer_).IgnoreError();
 }
 
 Chunk Stream::Cut(const Table& table, u64 first, u64 left) const {
@@ -61,35 +52,23 @@ absl::Status Stream::Push(const Table& table) {
   LOOKBACK_ASSIGN(const u64 rows, operation_.Check(table, reader));
   u64 done = 0;
   do {
-    LOOKBACK_TRY(Outcome(older_));
     const Chunk chunk = Cut(table, done, rows - done);
-    LOOKBACK_ASSIGN(Launch launch, Launch::Compute(scheduler_, operation_, chunk, options_.stop));
-    // The task lets go of `previous` when it runs, or each delivery would keep all earlier ones.
-    auto deliver = [this, launch = std::move(launch), previous = newer_]() mutable {
-      absl::Status status = Deliver(std::move(launch), std::exchange(previous, {}));
-      if (!status.ok() && options_.on_failure) options_.on_failure(status);
-      return status;
-    };
-    older_ = std::exchange(newer_, std::async(std::launch::async, std::move(deliver)));
+    LOOKBACK_ASSIGN(Launch launch,
+                    Launch::Compute(scheduler_, operation_, chunk, /*keep=*/false, options_.stop));
+    LOOKBACK_ASSIGN(Result result, std::move(launch).Download());
+    operation_.Amend(result);
+    LOOKBACK_TRY(sender_.Add(std::move(result)));
     KeepForReplay(chunk);
     done += chunk.fresh;
   } while (done < rows);
   return absl::OkStatus();
 }
 
-// Downloads first, so that nothing on the device is held while a client is slow to read.
-absl::Status Stream::Deliver(Launch launch, const std::shared_future<absl::Status>& previous) {
-  LOOKBACK_ASSIGN(Result result, std::move(launch).Download());
-  LOOKBACK_TRY(Outcome(previous));
-  operation_.Amend(result);
-  return options_.send(std::move(result));
-}
-
 absl::Status Stream::Close() {
-  LOOKBACK_TRY(Outcome(newer_));
-  std::optional<Table> remainder = operation_.Remainder();
-  if (!remainder) return absl::OkStatus();
-  return options_.send({.columns = *std::move(remainder), .rows_done = position_ + replayed_});
+  if (std::optional<Table> remainder = operation_.Remainder())
+    LOOKBACK_TRY(
+        sender_.Add({.columns = *std::move(remainder), .rows_done = position_ + replayed_}));
+  return sender_.Flush();
 }
 
 }  // namespace lookback

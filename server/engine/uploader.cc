@@ -26,7 +26,7 @@ absl::Status Uploader::Grow(std::shared_ptr<Block>& block, u64 used, u64 bytes) 
   LOOKBACK_ASSIGN(const auto grant, scheduler_.Acquire(bytes, stop_));
   if (block) LOOKBACK_TRY(grant->executor().Copy(grant->memory(), block->memory(), used));
   LOOKBACK_TRY(grant->executor().Wait());
-  block = grant->Keep(grant->memory(), bytes);
+  block = grant->Keep(grant->memory(), bytes, /*is_borrowed=*/false);
   return absl::OkStatus();
 }
 

@@ -15,8 +15,8 @@ namespace lookback {
 // Thread-safe.
 class Backstop {
  public:
-  explicit Backstop(u64 bytes) : bytes_(bytes) {
-    quota_.SetMaxThreads(16);  // those of the reflection service
+  Backstop(u64 bytes, int most_threads) : bytes_(bytes) {
+    quota_.SetMaxThreads(most_threads);
     Change(0);
   }
 

@@ -2,78 +2,90 @@
 
 #include <absl/status/statusor.h>
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/support/sync_stream.h>
 
-#include <chrono>
-#include <condition_variable>
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <stop_token>
+#include <thread>
 
+#include "server/engine/cost.h"
 #include "server/rpc/backstop.h"
 
 namespace lookback {
 
-// One call of any method, as raw messages, with blocking reads and writes for the thread that
-// serves it. Nothing is read before the first Read. One thread may read while another writes.
-class Call final : public grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer> {
- public:
-  using Clock = std::chrono::steady_clock;
+using RawStream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
+class Watchdog;
+
+// One call of any method, as raw messages. It is served on the thread that gRPC received it on,
+// since waking another takes longer than a small request. Nothing is read before the first Read.
+// One thread may read while another writes.
+class Call {
+ public:
   struct Options {
-    std::chrono::nanoseconds idle_timeout;
-    u64 piece_bytes;  // a larger message is never read, or written, beside another
-    bool has_one_response;
+    Clock::duration idle_timeout;
+    u64 piece_bytes;
     Backstop& backstop;
-    std::function<void(Call&)> on_cancel;  // runs on one of gRPC's threads, and must not block
+    Watchdog& watchdog;
   };
 
-  Call(grpc::CallbackServerContext* context, Options options);
+  Call(grpc::ServerContext& context, RawStream& stream, const Options& options);
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call();
 
-  // Starts on the first message before Read asks for it.
-  void ReadAhead();
-  // Nothing, once the client has closed its side. With `more`, may start on the next message.
-  absl::StatusOr<std::optional<grpc::ByteBuffer>> Read(bool more);
-  // Waits for the previous write, and starts this one. If it succeeds, and the call later ends
-  // without the client's hearing OK, `on_lost` runs on one of gRPC's threads.
-  absl::Status Write(grpc::ByteBuffer message, std::function<void()> on_lost);
-  // Waits for the last write.
-  absl::Status Flush();
-  // Makes every read and write fail from now on, unless something else already has.
+  // Nothing, once the client has closed its side.
+  absl::StatusOr<std::optional<grpc::ByteBuffer>> Read();
+  // Returns once the message has left.
+  absl::Status Write(const grpc::ByteBuffer& message);
+  // A small message instead leaves with the status, in one write, and no one learns if it fails.
+  absl::Status WriteLast(const grpc::ByteBuffer& message);
+  // Ends the call for its client, and any read or write with it, unless something else already has.
   void Fail(const absl::Status& status);
 
-  // Must be called once, and last: the call then deletes itself.
-  void End(const absl::Status& status);
+  // Counts memory against the backstop, if it is more than a piece, while the result lives.
+  std::shared_ptr<void> Hold(u64 bytes) const {
+    return bytes > options_.piece_bytes ? options_.backstop.Hold(bytes) : nullptr;
+  }
 
   std::stop_token stop_token() const { return stop_.get_token(); }
 
  private:
-  enum class Reading { kIdle, kStarted, kArrived, kClosed };
+  friend class Watchdog;
 
-  void OnReadDone(bool ok) override;
-  void OnWriteDone(bool ok) override;
-  void OnCancel() override;
-  void OnDone() override;
+  // `transfer` says whether the call is still alive.
+  absl::Status Wait(bool& waiting, const std::function<bool()>& transfer);
+  void Patrol(Clock::time_point now);
 
-  template <class Ready>
-  absl::Status Await(std::unique_lock<std::mutex>& lock, Ready ready);
-  void BeginRead(std::unique_lock<std::mutex>& lock);
-
-  grpc::CallbackServerContext* context_;
-  const Options options_;
+  grpc::ServerContext& context_;
+  RawStream& stream_;
+  const Options& options_;
+  const Clock::time_point start_ = Clock::now();
   std::stop_source stop_;
 
   std::mutex mutex_;
-  std::condition_variable changed_;
-  Reading reading_ = Reading::kIdle;
+  bool reading_ = false;
   bool writing_ = false;
   Clock::time_point last_progress_;
   absl::Status failure_;
-  grpc::ByteBuffer in_, out_;
-  bool sends_with_status_ = false;  // out_ waits for End
-  std::shared_ptr<void> out_memory_;
-  bool failed_ = false;
-  std::function<void()> on_lost_;
+};
+
+// Stops the calls that have been cancelled, and fails those whose clients are idle. Thread-safe.
+class Watchdog {
+ public:
+  Watchdog();
+
+ private:
+  friend class Call;
+
+  void Watch(const std::stop_token& stop);
+
+  std::mutex mutex_;
+  std::set<Call*> calls_;
+  std::jthread thread_;
 };
 
 }  // namespace lookback

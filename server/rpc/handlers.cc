@@ -32,15 +32,20 @@ absl::Status ServeUnary(Serving& serving) {
 template <class Request, class Response>
 absl::Status ServeStream(Serving& serving) {
   Request first;
-  LOOKBACK_ASSIGN(bool received, serving.Receive(first, /*more=*/true));
+  LOOKBACK_ASSIGN(bool received, serving.Receive(first));
   if (!received) return absl::OkStatus();
   if (first.has_keep()) return Invalid("keep is for unary calls");
   LOOKBACK_ASSIGN(Prepared prepared, Prepare(first, serving.sources(), /*streaming=*/true));
+  Responder<Response> respond(serving, prepared.lists);
+  const auto send = [&](Result result) {
+    absl::Status status = respond(std::move(result));
+    if (!status.ok()) serving.call.Fail(status);  // which ends the wait for the next message
+    return status;
+  };
   Stream stream(serving.scheduler, *prepared.operation, prepared.columns.table,
                 {.most_rows = serving.StreamedRows(prepared.operation->Outputs(),
                                                    prepared.lists ? Form::kLists : Form::kPacked),
-                 .send = Responder<Response>(serving, prepared.lists),
-                 .on_failure = [&](const absl::Status& status) { serving.call.Fail(status); },
+                 .send = send,
                  .stop = serving.call.stop_token()});
   std::shared_ptr<void> replay_memory;
   if (stream.ReplayBytes() > Server::Options::kUsualReplayBytes) {
@@ -51,7 +56,7 @@ absl::Status ServeStream(Serving& serving) {
   LOOKBACK_TRY(serving.OnHost(std::exchange(prepared.columns.table, {}), push));
   while (true) {
     Request request;
-    LOOKBACK_ASSIGN(received, serving.Receive(request, /*more=*/true));
+    LOOKBACK_ASSIGN(received, serving.Receive(request));
     if (!received) return stream.Close();
     LOOKBACK_ASSIGN(const Decoded decoded,
                     TakeColumns(request, &stream.shape(), serving.sources()));

@@ -71,7 +71,7 @@ absl::Status DownloadShared(const Serving& serving, const Table& table, u64 firs
 
 absl::Status ServeUpload(Serving& serving) {
   v1::UploadRequest first;
-  LOOKBACK_ASSIGN(bool received, serving.Receive(first, /*more=*/true));
+  LOOKBACK_ASSIGN(bool received, serving.Receive(first));
   if (first.chunks().empty()) return Invalid("chunks is required in the first message");
   LOOKBACK_ASSIGN(const Clock::duration lease, serving.Lease(first.keep()));
   Sources sources = serving.sources();
@@ -87,7 +87,7 @@ absl::Status ServeUpload(Serving& serving) {
   while (true) {
     LOOKBACK_TRY(serving.OnHost(std::exchange(decoded.table, {}), append));
     v1::UploadRequest request;
-    LOOKBACK_ASSIGN(received, serving.Receive(request, /*more=*/true));
+    LOOKBACK_ASSIGN(received, serving.Receive(request));
     if (!received) break;
     LOOKBACK_ASSIGN(decoded, TakeColumns(request, &uploader.shape(), sources));
     LOOKBACK_TRY(CheckRepeats(request, first));

@@ -15,6 +15,7 @@
 #include "server/engine/admission.h"
 #include "server/rpc/call_log.h"
 #include "server/rpc/handlers.h"
+#include "server/rpc/health.h"
 #include "server/rpc/region_socket.h"
 #include "server/status.h"
 
@@ -30,18 +31,23 @@ void SetUpTransport(const Server::Options& options, grpc::ServerBuilder& builder
   // Or a second server would silently share the port.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
-  // A window that grew by itself would let calls fill memory while they wait.
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES,
-                             static_cast<int>(options.window_bytes()));
   // Finds the connections of hosts that have gone, and lets clients do the same.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
+  // More idle threads are kept, so that concurrent calls do not each start one.
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
   // A compressed message could expand far past the size limit.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+}
+
+// One for each call that runs or waits, and some to refuse calls and to serve health and
+// reflection.
+int MostThreads(const Server::Options& options) {
+  const u64 calls = options.host_memory_bytes / options.place_bytes() + options.max_queue;
+  return static_cast<int>(std::min<u64>(calls, 1 << 20)) + 256;
 }
 
 struct Method {
@@ -62,7 +68,8 @@ class RawServer final : public Server, private grpc::Service {
         scheduler_(std::move(backend)),
         metrics_(scheduler_.backend().id, [this] { return Levels(); }),
         log_(options_.slow_call),
-        backstop_(options_.host_memory_bytes),
+        backstop_(options_.host_memory_bytes, MostThreads(options_)),
+        call_options_{options_.idle_timeout, options_.piece_bytes(), backstop_, watchdog_},
         admission_({options_.host_memory_bytes - options_.queue_bytes(), options_.place_bytes(),
                     options_.max_queue}),
         reserve_(std::bind_front(&RawServer::Reserve, this)),
@@ -80,12 +87,12 @@ class RawServer final : public Server, private grpc::Service {
       LOOKBACK_ASSIGN(region_socket_,
                       RegionSocket::Create(options_.shared_memory, regions_, *tokens_));
     }
-    grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     int port = 0;
     builder.AddListeningPort(options_.listen, tls_->Credentials(), &port);
     builder.RegisterService(this);
+    builder.RegisterService(&health_);
     builder.SetResourceQuota(backstop_.quota());
     SetUpTransport(options_, builder);
     server_ = builder.BuildAndStart();
@@ -94,7 +101,6 @@ class RawServer final : public Server, private grpc::Service {
           absl::StrCat("cannot listen on ", options_.listen,
                        ": it is in use, or is not an address of this host"));
     }
-    server_->GetHealthCheckService()->SetServingStatus(std::string(Contract().full_name()), true);
     address_ = options_.listen;
     if (!absl::StartsWith(address_, "unix:") && absl::EndsWith(address_, ":0")) {
       address_.replace(address_.size() - 1, 1, std::to_string(port));
@@ -105,7 +111,7 @@ class RawServer final : public Server, private grpc::Service {
   const std::string& address() const override { return address_; }
   Metrics& metrics() override { return metrics_; }
 
-  void ReportUnhealthy() override { server_->GetHealthCheckService()->Shutdown(); }
+  void ReportUnhealthy() override { health_.StopServing(); }
 
   void Drain(std::chrono::nanoseconds timeout) override {
     if (server_ == nullptr) return;
@@ -121,47 +127,38 @@ class RawServer final : public Server, private grpc::Service {
         Method{name, absl::StrCat("/", Contract().full_name(), "/", name),
                described.client_streaming() || described.server_streaming(),
                !described.server_streaming(), FindHandler(name), metrics_.AddMethod(name)});
-    AddMethod(new grpc::internal::RpcServiceMethod(method.path.c_str(), RpcMethod::BIDI_STREAMING,
-                                                   nullptr));
-    MarkMethodRawCallback(
-        described.index(),
-        new grpc::internal::CallbackBidiHandler<grpc::ByteBuffer, grpc::ByteBuffer>(
-            [this, &method](grpc::CallbackServerContext* context) {
-              return Admit(context, method);
-            }));
+    const auto receive = [&method](RawServer* server, grpc::ServerContext* context,
+                                   RawStream* stream) {
+      return server->Receive(*context, *stream, method);
+    };
+    AddMethod(new grpc::internal::RpcServiceMethod(
+        method.path.c_str(), RpcMethod::BIDI_STREAMING,
+        new grpc::internal::BidiStreamingHandler<RawServer, grpc::ByteBuffer, grpc::ByteBuffer>(
+            receive, this)));
   }
 
-  Call* Admit(grpc::CallbackServerContext* context, const Method& method) {
-    auto* call = new Call(
-        context, {options_.idle_timeout, options_.piece_bytes(), method.has_one_response, backstop_,
-                  [this](Call& cancelled) { admission_.Withdraw(&cancelled); }});
-    const auto end = [this, context, call, &method,
-                      start = method.metrics.Begin()](absl::Status status) {
-      // gRPC cancels a call whose deadline has passed, and a client does so a moment earlier.
-      if (absl::IsCancelled(status) &&
-          context->deadline() < std::chrono::system_clock::now() + std::chrono::milliseconds(20))
-        status = absl::DeadlineExceededError("the call's deadline has passed");
-      method.metrics.End(start, status.code());
-      log_.Note(*context, method.name, Clock::now() - start, status);
-      call->End(status);
-    };
-    absl::Status refusal = tokens_->Check(Header(*context, "authorization"));
-    if (*scheduler_.backend().lost) refusal.Update(absl::UnavailableError("the device is lost"));
-    if (!refusal.ok()) {
-      end(refusal);
-      return call;
+  grpc::Status Receive(grpc::ServerContext& context, RawStream& stream, const Method& method) {
+    Call call(context, stream, call_options_);
+    const Clock::time_point start = method.metrics.Begin();
+    absl::Status status = tokens_->Check(Header(context, "authorization"));
+    if (status.ok()) status = Serve(call, method);
+    // A client cancels its call when the deadline passes, by its own clock.
+    if (absl::IsCancelled(status) &&
+        context.deadline() < std::chrono::system_clock::now() + std::chrono::milliseconds(20)) {
+      status = absl::DeadlineExceededError("the call's deadline has passed");
     }
-    admission_.Submit({call, method.is_stream, [call] { call->ReadAhead(); },
-                       [this, call, &method] { return Serve(*call, method); }, end});
-    return call;
+    method.metrics.End(start, status.code());
+    log_.Note(context, method.name, Clock::now() - start, status);
+    return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
   }
 
   absl::Status Serve(Call& call, const Method& method) {
+    if (*scheduler_.backend().lost) return absl::UnavailableError("the device is lost");
+    LOOKBACK_ASSIGN(const auto place, admission_.Enter(method.is_stream, call.stop_token()));
     const auto pieces = method.is_stream ? backstop_.Hold(4 * options_.piece_bytes()) : nullptr;
-    Serving serving{call, scheduler_, store_, regions_, method.metrics, options_, reserve_};
-    LOOKBACK_TRY(method.handler(serving));
-    // The last response's memory counts against this call until it has left.
-    return call.Flush();
+    Serving serving{call,           scheduler_, store_,   regions_,
+                    method.metrics, options_,   reserve_, method.has_one_response};
+    return method.handler(serving);
   }
 
   absl::StatusOr<std::shared_ptr<void>> Reserve(u64 bytes, const char* what) {
@@ -181,6 +178,9 @@ class RawServer final : public Server, private grpc::Service {
   Metrics metrics_;
   CallLog log_;
   Backstop backstop_;
+  Watchdog watchdog_;
+  const Call::Options call_options_;
+  Health health_{std::string(Contract().full_name())};
   std::unique_ptr<Tokens> tokens_;
   std::unique_ptr<Tls> tls_;
   std::deque<Method> methods_;

@@ -37,12 +37,8 @@ class Server {
     // The most host memory that one call holds: a request, a stream's pieces, its replayed rows,
     // and its threads.
     u64 place_bytes() const { return parsed_bytes() + 4 * piece_bytes() + 2 * kUsualReplayBytes; }
-    // What a client may send before the server reads, and so what a waiting call may hold.
-    u64 window_bytes() const {
-      return std::clamp<u64>(host_memory_bytes / 8 / std::max<u64>(max_queue, 1), 16 << 10,
-                             4 << 20);
-    }
-    u64 queue_bytes() const { return max_queue * (window_bytes() + (16 << 10)); }
+    // For the calls that wait: their threads, and what gRPC lets their clients send ahead.
+    u64 queue_bytes() const { return host_memory_bytes / 8 + max_queue * (128 << 10); }
   };
 
   static absl::StatusOr<std::unique_ptr<Server>> Create(const Options& options, Backend backend);

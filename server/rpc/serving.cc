@@ -11,42 +11,53 @@
 #include "server/rpc/wire.h"
 
 namespace lookback {
+namespace {
 
-absl::StatusOr<bool> Serving::Receive(google::protobuf::Message& request, bool more) {
-  payloads = {};
-  LOOKBACK_ASSIGN(auto bytes, call.Read(more));
-  if (!bytes) return false;
-  LOOKBACK_ASSIGN(payloads, Parse(*bytes, options.parsed_bytes(), request));
-  return true;
-}
-
-absl::Status Serving::ReceiveOnly(google::protobuf::Message& request) {
-  LOOKBACK_ASSIGN(const bool received, Receive(request, /*more=*/false));
-  return received ? absl::OkStatus() : Invalid("the call ended without a request");
-}
-
-absl::Status Serving::Send(const google::protobuf::Message& response, Table columns, bool lists,
-                           std::function<void()> on_lost) const {
+absl::StatusOr<grpc::ByteBuffer> Serialize(const google::protobuf::Message& response, Table columns,
+                                           bool lists, u64 most_bytes) {
   u64 rows = 0;
   for (const Column& column : columns) rows += column.rows;
-  if (const u64 most = options.max_message_bytes / kListRowBytes; lists && rows > most) {
+  if (const u64 most = most_bytes / kListRowBytes; lists && rows > most) {
     return Exhausted(
         "the response's lists need %d entries but the limit is %d; use ENCODING_PACKED", rows,
         most);
   }
   absl::Cord bytes = EncodeColumns(std::move(columns), lists, *response.GetDescriptor());
   bytes.Append(response.SerializeAsString());
-  LOOKBACK_TRY(CheckResponseSize(bytes.size(), options.max_message_bytes));
-  return call.Write(ToBuffer(std::move(bytes)), std::move(on_lost));
+  LOOKBACK_TRY(CheckResponseSize(bytes.size(), most_bytes));
+  return ToBuffer(std::move(bytes));
+}
+
+}  // namespace
+
+absl::StatusOr<bool> Serving::Receive(google::protobuf::Message& request) {
+  payloads = {};
+  LOOKBACK_ASSIGN(auto bytes, call.Read());
+  if (!bytes) return false;
+  LOOKBACK_ASSIGN(payloads, Parse(*bytes, options.parsed_bytes(), request));
+  parsed_memory = call.Hold(payloads.expansion);
+  return true;
+}
+
+absl::Status Serving::ReceiveOnly(google::protobuf::Message& request) {
+  LOOKBACK_ASSIGN(const bool received, Receive(request));
+  return received ? absl::OkStatus() : Invalid("the call ended without a request");
+}
+
+absl::Status Serving::Send(const google::protobuf::Message& response, Table columns,
+                           bool lists) const {
+  LOOKBACK_ASSIGN(const auto bytes,
+                  Serialize(response, std::move(columns), lists, options.max_message_bytes));
+  return has_one_response ? call.WriteLast(bytes) : call.Write(bytes);
 }
 
 absl::Status Serving::SendKept(const Table& columns, Clock::duration lease,
                                google::protobuf::Message& response) const {
   LOOKBACK_ASSIGN(const std::vector<std::string> handles, store.Add(columns, lease));
   PutHandles(columns, handles, response);
-  const auto release = [&kept = store, handles] { kept.Release(handles); };
-  absl::Status status = Send(response, {}, /*lists=*/false, release);
-  if (!status.ok()) release();
+  const auto bytes = Serialize(response, {}, /*lists=*/false, options.max_message_bytes);
+  absl::Status status = bytes.ok() ? call.Write(*bytes) : bytes.status();
+  if (!status.ok()) store.Release(handles);
   return status;
 }
 

@@ -30,17 +30,19 @@ struct Serving {
   const Server::Options& options;
   // Takes host memory beyond the call's place. See Admission::Reserve.
   const Reserver& reserve;
+  bool has_one_response;
   Payloads payloads;
+  std::shared_ptr<void> parsed_memory;
 
-  // False once the client has closed its side. With `more`, may start on the next message.
-  absl::StatusOr<bool> Receive(google::protobuf::Message& request, bool more);
+  // False once the client has closed its side.
+  absl::StatusOr<bool> Receive(google::protobuf::Message& request);
   absl::Status ReceiveOnly(google::protobuf::Message& request);
   // For the columns of the last message received.
   Sources sources() { return {store, payloads}; }
 
-  // Each of `columns` goes into the field that it names. `on_lost` is as in Call::Write.
+  // Each of `columns` goes into the field that it names.
   absl::Status Send(const google::protobuf::Message& response, Table columns = {},
-                    bool lists = false, std::function<void()> on_lost = {}) const;
+                    bool lists = false) const;
 
   // Gives resident columns handles, and sends them in the fields of `response` that the columns
   // name. If that fails, the client will never know the handles, so they are released.

@@ -155,12 +155,12 @@ class Census {
   }
 
   absl::Status Charge(const FieldDescriptor& field, u64 bytes) {
-    charged_ += bytes;
-    if (whole_.size() + charged_ <= most_bytes_) return absl::OkStatus();
+    payloads_.expansion += bytes;
+    if (whole_.size() + payloads_.expansion <= most_bytes_) return absl::OkStatus();
     return Exhausted(
         "%s makes the message take %s once parsed, but the limit is %s; use `data` instead of "
         "lists, or a stream",
-        field.name(), FormatBytes(whole_.size() + charged_), FormatBytes(most_bytes_));
+        field.name(), FormatBytes(whole_.size() + payloads_.expansion), FormatBytes(most_bytes_));
   }
 
   const absl::Cord whole_;
@@ -168,7 +168,6 @@ class Census {
   google::protobuf::io::CodedInputStream input_{&reader_};
   u64 most_bytes_;
   Payloads& payloads_;
-  u64 charged_ = 0;
   int depth_ = 0;  // of expressions
   std::map<const FieldDescriptor*, u64> listed_;
 };

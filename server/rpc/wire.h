@@ -19,6 +19,8 @@ class Payloads {
   std::string Add(absl::Cord rows);
   absl::Cord Take(const std::string& token);
 
+  u64 expansion = 0;  // what the rest of the message takes, beyond its bytes on the wire
+
  private:
   std::vector<absl::Cord> rows_;
 };

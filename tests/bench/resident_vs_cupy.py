@@ -1,9 +1,11 @@
 """Times resident columns and shared memory at the client, beside CuPy on the same GPU.
 
-It starts a private server, so lookbackd must be on the PATH.
+It starts a private server, so lookbackd and lookback-bench must be on the PATH.
 """
 
+import json
 import statistics
+import subprocess
 import time
 from collections.abc import Callable
 
@@ -21,7 +23,7 @@ def milliseconds(work: Callable[[], object]) -> float:
     for _ in range(15):
         start = time.perf_counter()
         results.append(work())
-        if not isinstance(results[-1], lookback.Column):
+        if isinstance(results[-1], cupy.ndarray):
             cupy.cuda.runtime.deviceSynchronize()
             results.pop()
         times.append(time.perf_counter() - start)
@@ -29,7 +31,10 @@ def milliseconds(work: Callable[[], object]) -> float:
 
 
 def report(name: str, ours: Callable[[], object], peer: str, theirs: Callable[[], object]) -> None:
-    ms, peer_ms = milliseconds(ours), milliseconds(theirs)
+    show(name, milliseconds(ours), peer, milliseconds(theirs))
+
+
+def show(name: str, ms: float, peer: str, peer_ms: float) -> None:
     print(f"| {name} | {ms:.2f} | {peer} | {peer_ms:.2f} | {peer_ms / ms:.2f} |")
 
 
@@ -44,10 +49,22 @@ def main() -> None:
         theirs, copy = cupy.asarray(pinned), cupy.empty(ROWS, np.int64)
         x = client.upload(rows)
 
-        report("upload", lambda: client.upload(rows), "pinned copy", lambda: theirs.set(pinned))
+        def send() -> None:
+            theirs.set(pinned)
+            cupy.cuda.runtime.deviceSynchronize()
+
+        report("upload", lambda: client.upload(rows), "pinned copy", send)
         report("download", lambda: x.fetch(region), "pinned copy", lambda: theirs.get(out=pinned))
+
+        def device_copy() -> None:
+            copy.data.copy_from(theirs.data, 8 * ROWS)
+            cupy.cuda.runtime.deviceSynchronize()
+
+        bench = ["lookback-bench", "--resident", f"--size={8 * ROWS}", "--duration=1s", "--json"]
+        figures = json.loads(subprocess.check_output([*bench, "--address", client.address]))
+        show("scan, from C++", figures["p50_us"] / 1e3, "device copy", milliseconds(device_copy))
         for name, column, peer, work in (
-            ("scan", x.cumsum(), "device copy", lambda: copy.data.copy_from(theirs.data, 8 * ROWS)),
+            ("scan", x.cumsum(), "device copy", device_copy),
             ("`(x * 3 + 1) * x`", (x * 3 + 1) * x, "CuPy", lambda: (theirs * 3 + 1) * theirs),
             ("sort, 20-bit keys", client.sort(x), "CuPy", lambda: cupy.sort(theirs)),
             ("`x[x]`", x[x], "CuPy", lambda: theirs[theirs]),

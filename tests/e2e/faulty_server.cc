@@ -50,6 +50,8 @@ class FaultyExecutor final : public Executor {
     LOOKBACK_TRY(real_->Wait());
     return Fault();
   }
+  u8* SmallFrame(u64 bytes) override { return real_->SmallFrame(bytes); }
+  std::shared_ptr<u8> LendPinned(u64 bytes) override { return real_->LendPinned(bytes); }
 
  private:
   absl::Status Fault() {

@@ -47,6 +47,12 @@ def test_the_benchmark_checks_results_and_reports_beside_an_echo(server, operati
     assert figures["p99_us"] >= figures["p50_us"] > 0 < figures["server_compute_us"]
 
 
+def test_the_benchmark_times_a_resident_scan_and_leaves_nothing(server):
+    figures, error = bench(server, "--resident", "--size=1MiB", "--duration=0.2s")
+    assert (error, figures["p50_us"] > figures["server_compute_us"] / 10 > 0) == (None, True)
+    server.await_idle()
+
+
 def test_the_benchmark_notices_a_wrong_result():
     class Wrong(service_pb2_grpc.LookbackServiceServicer):
         def Scan(self, request, context):
@@ -215,14 +221,15 @@ def test_resident_memory_stays_within_its_bound(oversized):
                     channel.unary_unary(f"/lookback.v1.LookbackService/{method}")(request)
                 except grpc.RpcError as error:
                     # gRPC may cancel any call to get back what an oversized message took.
-                    return oversized or (not fine and error.code().name == "RESOURCE_EXHAUSTED")
-                return fine
+                    refused = not fine and error.code().name == "RESOURCE_EXHAUSTED"
+                    return None if oversized or refused else error.details()
+                return None if fine else f"{method} was not refused"
 
         calls = [pool.submit(call, *abuse) for abuse in abuses * 12]
         peak = 0
         while not all(call.done() for call in calls):
             peak = max(peak, server.metric("process_resident_memory_bytes"))
-        assert all(call.result() for call in calls), server.log[-3000:]
+        assert {call.result() for call in calls} == {None}
         print(f"{start / MIB:.0f} MiB at the start and {peak / MIB:.0f} at the peak")
         assert peak <= (400 + 256 + (64 if server.device == "cpu" else 0)) * MIB
         assert server.stub.Scan(ones(3)).total.int_value == 3

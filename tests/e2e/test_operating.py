@@ -118,6 +118,17 @@ def test_health_is_served_over_grpc(server):
     assert check(b"\x0a\x1blookback.v1.LookbackService") == serving
 
 
+def test_those_who_watch_the_health_hear_of_a_shutdown():
+    with Server() as server:
+        check = server.channel.unary_unary("/grpc.health.v1.Health/Check")
+        assert refusal(lambda: check(b"\x0a\x05other"))[0] == "NOT_FOUND"
+        watch = server.channel.unary_stream("/grpc.health.v1.Health/Watch")(b"")
+        assert next(watch) == b"\x08\x01"
+        server.process.terminate()
+        assert next(watch) == b"\x08\x02"
+        server.process.wait(timeout=20)
+
+
 def is_ready(server):
     try:
         return server.get("/readyz") == "ok\n"

@@ -110,9 +110,9 @@ TEST_P(LargeTest, ReduceByKey) {
 
 TEST_P(LargeTest, SumsTwoBillionOnesInEightRuns) {
   constexpr u64 kPiece = 1 << 22, kRun = 1 << 28, kOnes = 8 * kRun;
-  const ColumnView keys{kUint8, Repeat(std::string(kPiece, 0), kRun / kPiece)};
-  for (char key = 1; key < 8; ++key) Repeat(std::string(kPiece, key), kRun / kPiece);
-  const ColumnView ones{kUint8, Repeat(std::string(kPiece, 1), kOnes / kPiece)};
+  const ColumnView keys{kUint8, Repeat(absl::Cord(std::string(kPiece, 0)), kRun / kPiece)};
+  for (char key = 1; key < 8; ++key) Repeat(absl::Cord(std::string(kPiece, key)), kRun / kPiece);
+  const ColumnView ones{kUint8, Repeat(absl::Cord(std::string(kPiece, 1)), kOnes / kPiece)};
   auto* const sums = Allocate<u64>(8);
   const ReduceJob job{kOnes,
                       {{keys}},

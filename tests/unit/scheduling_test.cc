@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <future>
+#include <latch>
 #include <thread>
 
 #include "server/cpu/cpu_backend.h"
@@ -10,56 +11,55 @@
 namespace lookback {
 namespace {
 
-// Its calls run until they are let go.
 class AdmissionTest : public ::testing::Test {
  protected:
-  void Submit(int i, bool is_stream) {
-    admission_.Submit({&ends_[i], is_stream, [] {},
-                       [this, i] {
-                         releases_[i].get_future().wait();
-                         return absl::OkStatus();
-                       },
-                       [this, i](const absl::Status& status) { ends_[i].set_value(status); }});
+  std::vector<std::shared_ptr<void>> Enter(int count, bool is_stream) {
+    std::vector<std::shared_ptr<void>> places(count);
+    for (auto& place : places) place = *admission_.Enter(is_stream, {});
+    return places;
   }
 
-  absl::Status End(int i) { return ends_[i].get_future().get(); }
-  bool Finishes(int i) {
-    releases_[i].set_value();
-    return End(i).ok();
+  // Returns once the call is in the queue.
+  auto Wait(bool is_stream, const std::stop_token& stop = {}) {
+    auto place =
+        std::async(std::launch::async, [=, this] { return admission_.Enter(is_stream, stop); });
+    while (admission_.waiting() == 0) std::this_thread::yield();
+    return place;
   }
 
-  std::promise<void> releases_[8];
-  std::promise<absl::Status> ends_[8];
   Admission admission_{{.bytes = 400, .place_bytes = 100, .most_waiting = 1}};
 };
 
-TEST_F(AdmissionTest, QueuesThenRefusesAndNeverRunsWhatWasWithdrawn) {
-  for (int i = 0; i < 6; ++i) Submit(i, /*is_stream=*/false);
-  EXPECT_EQ(admission_.waiting(), 1);
-  EXPECT_TRUE(absl::IsResourceExhausted(End(5)));
-  admission_.Withdraw(&ends_[0]);
-  admission_.Withdraw(&ends_[4]);
-  EXPECT_TRUE(absl::IsCancelled(End(4)));
-  Submit(6, /*is_stream=*/false);
-  for (const int i : {0, 6, 1, 2, 3}) EXPECT_TRUE(Finishes(i));
+TEST_F(AdmissionTest, QueuesThenRefusesAndACancelledCallLeavesTheQueue) {
+  auto places = Enter(4, /*is_stream=*/false);
+  std::stop_source stop;
+  auto cancelled = Wait(/*is_stream=*/false, stop.get_token());
+  EXPECT_TRUE(absl::IsResourceExhausted(admission_.Enter(/*is_stream=*/false, {}).status()));
+  stop.request_stop();
+  EXPECT_TRUE(absl::IsCancelled(cancelled.get().status()));
+  auto next = Wait(/*is_stream=*/false);
+  places.pop_back();
+  EXPECT_TRUE(next.get().ok());
 }
 
 TEST_F(AdmissionTest, AUnaryCallRunsWhileStreamsFillTheirPlacesAndTheQueue) {
-  for (int i = 0; i < 4; ++i) Submit(i, /*is_stream=*/true);
+  auto places = Enter(3, /*is_stream=*/true);
+  auto stream = Wait(/*is_stream=*/true);
+  EXPECT_TRUE(admission_.Enter(/*is_stream=*/false, {}).ok());
   EXPECT_EQ(admission_.waiting(), 1);
-  Submit(4, /*is_stream=*/false);
-  for (const int i : {4, 0, 3, 1, 2}) EXPECT_TRUE(Finishes(i));
+  places.pop_back();
+  EXPECT_TRUE(stream.get().ok());
 }
 
 TEST_F(AdmissionTest, AReservationTakesPlacesUntilItEnds) {
   auto reservation = *admission_.Reserve(150, "it");
   EXPECT_TRUE(absl::IsResourceExhausted(admission_.Reserve(51, "it").status()));
-  for (int i = 0; i < 3; ++i) Submit(i, /*is_stream=*/false);
-  EXPECT_EQ(admission_.waiting(), 1);
+  const auto places = Enter(2, /*is_stream=*/false);
+  auto third = Wait(/*is_stream=*/false);
   reservation.reset();
-  EXPECT_EQ(admission_.waiting(), 0);
+  const auto place = third.get();
+  EXPECT_TRUE(place.ok());
   EXPECT_TRUE(absl::IsResourceExhausted(admission_.Reserve(150, "it").status()));
-  for (const int i : {2, 1, 0}) EXPECT_TRUE(Finishes(i));
 }
 
 class SchedulerTest : public ::testing::Test {
@@ -86,6 +86,33 @@ TEST_F(SchedulerTest, ASmallRequestDoesNotOvertakeALargeOne) {
   held.reset();
   held = *small.get();
   EXPECT_EQ(scheduler_.used_bytes(), 256);
+}
+
+TEST_F(SchedulerTest, ARequestWaitsForABorrowedBlockWhoseOwnerGoesFirst) {
+  auto grant = *scheduler_.Acquire(2048, {});
+  auto block = grant->Keep(grant->memory(), 2048, /*is_borrowed=*/true);
+  grant.reset();
+  auto large = Wait(4096);
+  EXPECT_TRUE(scheduler_.Acquire(2048, {}).ok());
+  EXPECT_TRUE(absl::IsResourceExhausted(scheduler_.Acquire(4096, {}).status()));
+  auto refused = Wait(3000);
+  block->Settle();
+  EXPECT_TRUE(absl::IsResourceExhausted(large.get().status()));
+  EXPECT_TRUE(absl::IsResourceExhausted(refused.get().status()));
+}
+
+TEST_F(SchedulerTest, OfTwoBorrowersThatNeedEachOthersMemoryOneIsRefused) {
+  std::latch both_have_borrowed(2);
+  const auto chain = [&] {
+    auto grant = *scheduler_.Acquire(1024, {});
+    const auto block = grant->Keep(grant->memory(), 1024, /*is_borrowed=*/true);
+    grant.reset();
+    both_have_borrowed.arrive_and_wait();
+    return scheduler_.Acquire(3072, {}).ok();
+  };
+  auto other = std::async(std::launch::async, chain);
+  const bool succeeded = chain();
+  EXPECT_NE(succeeded, other.get());
 }
 
 TEST_F(SchedulerTest, ACancelledRequestLeavesTheLine) {

@@ -31,7 +31,9 @@ class Client:
     Input larger than `chunk_bytes` is streamed, which changes no bit of the result.
     """
 
-    def __init__(self, channel: grpc.Channel, *, chunk_bytes: int = 1 << 20) -> None:
+    def __init__(self, address: str, *, chunk_bytes: int = 1 << 20) -> None:
+        self.address = address
+        channel = grpc.insecure_channel(address, options=[("grpc.max_receive_message_length", -1)])
         self._connection = Connection(channel, chunk_bytes)
         self._device = Device(self._connection)
         self._server: LocalServer | None = None
@@ -187,8 +189,7 @@ class Client:
 def connect(address: str | None = None, *, chunk_bytes: int = 1 << 20) -> Client:
     """A client of the server at `address`: by default $LOOKBACK_ADDRESS, or 127.0.0.1:50051."""
     target = address or os.environ.get("LOOKBACK_ADDRESS") or "127.0.0.1:50051"
-    channel = grpc.insecure_channel(target, options=[("grpc.max_receive_message_length", -1)])
-    return Client(channel, chunk_bytes=chunk_bytes)
+    return Client(target, chunk_bytes=chunk_bytes)
 
 
 def local(*flags: str) -> Client:
