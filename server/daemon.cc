@@ -1,6 +1,7 @@
 #include "server/daemon.h"
 
 #include <absl/synchronization/mutex.h>
+#include <grpcpp/grpcpp.h>
 #include <malloc.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
@@ -47,6 +48,15 @@ void TuneAllocator() {
   mallopt(M_MMAP_THRESHOLD, 8 << 20);
   mallopt(M_TRIM_THRESHOLD, 32 << 20);
   mallopt(M_ARENA_MAX, 2);
+}
+
+void TuneGrpc() {
+  // Debian's Abseil looks for deadlocks, under one global lock, at each of gRPC's mutexes.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+#if GRPC_CPP_VERSION_MINOR <= 51
+  // Or gRPC 1.51 reads into buffers of 8 KiB, whatever it is told.
+  setenv("GRPC_EXPERIMENTS", "-tcp_read_chunks", /*replace=*/0);
+#endif
 }
 
 absl::Status Serve(const Flags& flags, const std::function<void(Backend&)>& adjust) {
@@ -98,8 +108,7 @@ int RunDaemon(int argc, const char* const* argv, const std::function<void(Backen
   if (parsed == nullptr) return *std::get_if<int>(&flags);
   spdlog::set_default_logger(spdlog::stderr_logger_mt("lookbackd"));
   TuneAllocator();
-  // Debian's Abseil looks for deadlocks, under one global lock, at each of gRPC's mutexes.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  TuneGrpc();
   const absl::Status status = Serve(*parsed, adjust);
   if (!status.ok()) spdlog::error("{}", std::string(status.message()));
   return status.ok() ? 0 : 1;

@@ -119,6 +119,7 @@ absl::StatusOr<Report> Compare(const Flags& flags, const std::string& echo_addre
   const std::string names[] = {"gb_per_second", "p50_us", "p99_us"};
   for (size_t i = 0; i < ours->size(); ++i) {
     report.figures.emplace_back(names[i], (*ours)[i]);
+    if (flags.resident && i == 0) continue;  // the echo moves only a handle's worth
     report.figures.emplace_back("echo_" + names[i], (*echo)[i]);
     report.figures.emplace_back(names[i] + "_over_echo", (*ours)[i] / (*echo)[i]);
   }
@@ -154,10 +155,13 @@ absl::Status Run(Flags& flags) {
 }  // namespace lookback::bench
 
 int main(int argc, char** argv) try {
-  // The echo server inherits these.
+  // lookbackd's tuning, or better, which the echo server inherits.
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 256 << 20);
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+#if GRPC_CPP_VERSION_MINOR <= 51
+  setenv("GRPC_EXPERIMENTS", "-tcp_read_chunks", /*replace=*/0);
+#endif
   lookback::bench::Flags flags;
   CLI::App app("Loads a Lookback server, and checks its results.", "lookback-bench");
   lookback::bench::Declare(app, flags);
