@@ -20,6 +20,10 @@ if(LOOKBACK_SANITIZE)
   add_compile_options(-fsanitize=${LOOKBACK_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
   add_link_options(-fsanitize=${LOOKBACK_SANITIZE})
 endif()
+if(LOOKBACK_SANITIZE STREQUAL thread)
+  # That macro changes the layout of Protobuf's maps, which must match its library's.
+  add_compile_options(-U__SANITIZE_THREAD__ -D_GLIBCXX_TSAN=1 -DLOOKBACK_TSAN)
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 
 if(LOOKBACK_CUDA)

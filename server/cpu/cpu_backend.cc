@@ -66,7 +66,7 @@ absl::StatusOr<Backend> CreateCpuBackend(std::optional<u64> pool_bytes) {
                      std::strerror(errno));
   }
   madvise(memory, bytes, MADV_HUGEPAGE);
-#ifdef __SANITIZE_THREAD__
+#ifdef LOOKBACK_TSAN
   // The sanitizer cannot see how TBB's threads synchronise.
   static const tbb::global_control one_thread(tbb::global_control::max_allowed_parallelism, 1);
 #endif
