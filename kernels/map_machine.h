@@ -100,11 +100,13 @@ class MapMachine {
   template <class T>
   LOOKBACK_HD void Read(const Instruction& step, Values& to) const {
     const T* const rows = static_cast<const T*>(step.data);
+    // NOLINTBEGIN(bugprone-signed-char-misuse): an INT8 is meant to be sign-extended.
     if (first_ + (kCount - 1) * kStride < step.value) {
       Each([&](int i) { to.row[i] = static_cast<u64>((rows + first_)[i * kStride]); });
     } else {
       Each([&](int i) { to.row[i] = static_cast<u64>(rows[RowWithin(i, step.value)]); });
     }
+    // NOLINTEND(bugprone-signed-char-misuse)
   }
 
   LOOKBACK_HD void ReadColumn(const Instruction& step, Values& to) const {

@@ -39,7 +39,6 @@ class Backstop {
   const u64 bytes_;
   std::mutex mutex_;
   u64 held_ = 0;
-
   grpc::ResourceQuota quota_;
 };
 

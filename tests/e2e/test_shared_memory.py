@@ -5,6 +5,7 @@ import fcntl
 import os
 import socket
 import stat
+import time
 
 import numpy as np
 import pytest
@@ -109,6 +110,16 @@ def test_a_region_is_fresh_counts_against_host_memory_and_ends_with_its_connecti
 @pytest.mark.parametrize("text", [b"0", b"-1", b"1MiB", b"\xff" * 9000, b"9" * 30], ids=len)
 def test_a_bad_size_is_refused(backend, text):
     assert ask(backend, text)[1].startswith("INVALID_ARGUMENT the size must be")
+
+
+def test_an_array_keeps_its_region_alive(backend, remote):
+    region = remote.region(4096)
+    name, rows = region.id, remote.sequence(512).fetch(into=region)
+    del region
+    time.sleep(0.2)
+    assert_same(rows, np.arange(512))
+    del rows
+    eventually(lambda: refusal(lambda: upload(backend, name, 2**40))[0] == "NOT_FOUND")
 
 
 def test_it_is_off_by_default(client):

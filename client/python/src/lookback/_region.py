@@ -3,6 +3,7 @@
 import mmap
 import os
 import socket
+import weakref
 
 import grpc
 import numpy as np
@@ -14,8 +15,8 @@ from lookback.v1.column_pb2 import SharedRows
 
 
 class Region:
-    """Pinned memory, which the GPU reads and writes directly. Its arrays become zeros when it is
-    closed or dropped, or when the server stops."""
+    """Pinned memory, which the GPU reads and writes directly. It lasts until neither it nor an
+    array of it is left. If it is closed first, or the server stops, its arrays become zeros."""
 
     def __init__(self, path: str, size: int) -> None:
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -32,16 +33,15 @@ class Region:
             raise
         self.id = text
         self.size = size
-        self._bytes = np.frombuffer(mmap.mmap(files[0], size), np.uint8)
+        mapping = mmap.mmap(files[0], size)
         os.close(files[0])
+        weakref.finalize(mapping, self._socket.close)
+        self._bytes = np.frombuffer(mapping, np.uint8)
 
     def __enter__(self) -> "Region":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __del__(self) -> None:
         self.close()
 
     def close(self) -> None:
