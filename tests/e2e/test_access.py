@@ -5,8 +5,10 @@ import socket
 import subprocess
 
 import grpc
+import numpy as np
 import pytest
 
+import lookback
 from lookback.v1 import service_pb2_grpc
 from messages import Conversation, ones, refusal
 from servers import BENCH, Server, eventually
@@ -63,6 +65,22 @@ def test_mutual_tls_takes_only_its_authoritys_clients(pems):
         assert [works(secure(server, pems, "a", c)) for c in clients] == [False, False, True]
         flags = ["--tls-ca", pems / "a.crt", *identity(pems, "b-client"), "--duration", "0.1s"]
         subprocess.run([BENCH, "--address", server.address, *flags], check=True)
+
+
+def test_the_python_client_uses_certificates_and_a_token(pems, tmp_path, monkeypatch):
+    (tmp_path / "tokens").write_text("s3cret")
+    flags = ["--tls-client-ca", pems / "b.crt", "--token-file", tmp_path / "tokens"]
+    trust = {"tls_ca": pems / "a.crt", "retries": 0}
+    own = {"tls_cert": pems / "b-client.crt", "tls_key": pems / "b-client.key"}
+    with Server(*identity(pems), *flags, "--shared-memory", tmp_path / "s") as server:
+        with pytest.raises(lookback.UnauthenticatedError):
+            lookback.connect(server.address, **trust, **own).scan([1])
+        monkeypatch.setenv("LOOKBACK_TOKEN", "s3cret")
+        with pytest.raises(lookback.UnavailableError):
+            lookback.connect(server.address, **trust).scan([1])
+        with lookback.connect(server.address, **trust, **own) as client:
+            assert client.scan(np.ones(300_000))[-1] == 300_000
+            assert client.upload([1, 2]).cumsum().fetch(client.region(16)).tolist() == [1, 3]
 
 
 def test_certificates_change_without_a_restart_and_a_broken_pair_is_ignored(pems, tmp_path):

@@ -1,5 +1,7 @@
 """The Python client against NumPy and pandas."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import grpc
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lookback
+from servers import Server
 
 SIZES = [0, 5, 100_003]  # the last is streamed
 
@@ -72,6 +75,16 @@ def test_mistakes_are_named(client):
         client.scan([[1]])
     with pytest.raises(TypeError, match="keys has dtype <U1"):
         client.reduce_by_key(["a"], [1])
-    with pytest.raises(lookback.LookbackError, match="mask is INT64") as raised:
+    with pytest.raises(lookback.InvalidArgumentError, match="mask is INT64") as raised:
         client.compact([1], mask=[1])
     assert raised.value.code == grpc.StatusCode.INVALID_ARGUMENT
+
+
+def test_a_call_that_is_safe_to_repeat_waits_for_the_server(tmp_path):
+    address = f"unix:{tmp_path}/grpc"
+    with lookback.connect(address, retries=10) as client, ThreadPoolExecutor() as pool:
+        scans = [pool.submit(client.scan, np.ones(rows)) for rows in (2, 300_000)]
+        with pytest.raises(lookback.UnavailableError):
+            client.upload([1])
+        with Server("--listen", address):
+            assert [scan.result()[-1] for scan in scans] == [2, 300_000]

@@ -21,7 +21,9 @@ def scan(name, source, op="OPERATOR_SUM", **fields):
 
 
 def test_the_example_in_the_docs(server):
-    [text] = re.findall(r"```json\n(.*?)```", (ROOT / "docs/steps.md").read_text("utf-8"), re.DOTALL)
+    [text] = re.findall(
+        r"```json\n(.*?)```", (ROOT / "docs/steps.md").read_text("utf-8"), re.DOTALL
+    )
     outputs = server.stub.Run(json_format.Parse(text, service.RunRequest())).outputs
     assert {name: column.ints for name, column in outputs.items()} == {
         "big.count": [3],

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import grpc
@@ -31,10 +32,9 @@ class Client:
     Input larger than `chunk_bytes` is streamed, which changes no bit of the result.
     """
 
-    def __init__(self, address: str, *, chunk_bytes: int = 1 << 20) -> None:
-        self.address = address
-        channel = grpc.insecure_channel(address, options=[("grpc.max_receive_message_length", -1)])
-        self._connection = Connection(channel, chunk_bytes)
+    def __init__(self, connection: Connection) -> None:
+        self.address = connection.address
+        self._connection = connection
         self._device = Device(self._connection)
         self._server: LocalServer | None = None
 
@@ -57,9 +57,7 @@ class Client:
         return self._connection.last_stats
 
     def info(self) -> service_pb2.GetServerInfoResponse:
-        request = service_pb2.GetServerInfoRequest()
-        info: service_pb2.GetServerInfoResponse = self._connection.ask("GetServerInfo", request)
-        return info
+        return self._device.ask_info()
 
     def scan(
         self,
@@ -186,10 +184,36 @@ class Client:
         return _lazy.fetch(_lazy.defer(self._device, operation))
 
 
-def connect(address: str | None = None, *, chunk_bytes: int = 1 << 20) -> Client:
-    """A client of the server at `address`: by default $LOOKBACK_ADDRESS, or 127.0.0.1:50051."""
-    target = address or os.environ.get("LOOKBACK_ADDRESS") or "127.0.0.1:50051"
-    return Client(target, chunk_bytes=chunk_bytes)
+def connect(
+    address: str | None = None,
+    *,
+    token: str | None = None,
+    tls: bool = False,
+    tls_ca: str | Path | None = None,
+    tls_cert: str | Path | None = None,
+    tls_key: str | Path | None = None,
+    retries: int = 5,
+    chunk_bytes: int = 1 << 20,
+) -> Client:
+    """A client of the server at `address`: by default $LOOKBACK_ADDRESS, or 127.0.0.1:50051.
+
+    `token` is by default $LOOKBACK_TOKEN. The three paths are PEM files, and any of them turns
+    `tls` on. A call that leaves nothing on the server is tried `retries` more times, with backoff,
+    while the server is unavailable.
+    """
+    if (tls_cert is None) != (tls_key is None):
+        raise ValueError("give tls_cert and tls_key together")
+    pems = [Path(path).read_bytes() if path else None for path in (tls_ca, tls_key, tls_cert)]
+    secure = tls or any(pem is not None for pem in pems)
+    return Client(
+        Connection(
+            address or os.environ.get("LOOKBACK_ADDRESS") or "127.0.0.1:50051",
+            grpc.ssl_channel_credentials(*pems) if secure else None,
+            token or os.environ.get("LOOKBACK_TOKEN"),
+            retries,
+            chunk_bytes,
+        )
+    )
 
 
 def local(*flags: str) -> Client:

@@ -10,7 +10,7 @@ import numpy as np
 
 from lookback._columns import Array, as_masked, decode, dtype_of, encode, null_rows
 from lookback._connection import Connection
-from lookback._errors import LookbackError
+from lookback._errors import ResourceExhaustedError, error_for
 from lookback._graph import Held, Node, plan
 from lookback._leases import Leases
 from lookback._region import Region
@@ -29,15 +29,19 @@ class Device:
         self.leases = Leases(connection)
         self._regions: weakref.WeakSet[Region] = weakref.WeakSet()
 
-    @cached_property
-    def info(self) -> Any:
-        return self.connection.ask("GetServerInfo", service.GetServerInfoRequest())
+    def ask_info(self) -> service.GetServerInfoResponse:
+        info: service.GetServerInfoResponse = self._ask(
+            "GetServerInfo", service.GetServerInfoRequest()
+        )
+        return info
+
+    info = cached_property(ask_info)
 
     def region(self, size: int) -> Region:
         if not self.info.shared_memory_socket:
             message = "the server shares no memory; start it with --shared-memory"
-            raise LookbackError(grpc.StatusCode.UNIMPLEMENTED, message)
-        region = Region(self.info.shared_memory_socket, size)
+            raise error_for(grpc.StatusCode.UNIMPLEMENTED, message)
+        region = Region(self.info.shared_memory_socket, size, self.connection.token)
         self._regions.add(region)
         return region
 
@@ -59,8 +63,8 @@ class Device:
         """In one round trip, unless the rows turn out too many for one response."""
         request = plan(nodes)
         try:
-            outputs = self.connection.ask("Run", request).outputs
-        except LookbackError as error:
+            outputs = self._ask("Run", request).outputs
+        except ResourceExhaustedError as error:
             if not error.message.startswith("the response needs"):
                 raise
             return [self.download(held) for held, _ in self.keep(nodes)]
@@ -69,11 +73,17 @@ class Device:
     def download(self, held: Held, into: Region | None = None) -> Array:
         place = None if into is None else SharedRows(region=into.id)
         request = service.DownloadRequest(handles=[held.handle], into=place)
-        pieces = [response.chunks[0] for response in self.connection.listen("Download", request)]
+        responses = self.connection.retrying(
+            lambda: list(self.connection.listen("Download", request))
+        )
+        pieces = [response.chunks[0] for response in responses]
         if into is None:
             return decode(pieces, masked=False)
         rows = into.array(dtype_of(pieces[0]), sum(piece.length for piece in pieces))
         return as_masked(rows, null_rows(pieces))
+
+    def _ask(self, method: str, request: Any) -> Any:
+        return self.connection.retrying(lambda: self.connection.ask(method, request))
 
     def _upload_requests(self, arrays: Sequence[Array]) -> Iterator[service.UploadRequest]:
         rows = len(arrays[0])

@@ -5,10 +5,8 @@ import queue
 import threading
 import time
 
-import grpc
-
 from lookback._connection import Connection
-from lookback._errors import LookbackError
+from lookback._errors import LookbackError, NotFoundError
 from lookback.v1.service_pb2 import ReleaseRequest, RenewRequest
 
 
@@ -76,11 +74,11 @@ class Leases:
         try:
             if handles:
                 self._connection.ask("Renew", RenewRequest(handles=handles), timeout=self._period)
-        except LookbackError as error:
-            if error.code != grpc.StatusCode.NOT_FOUND:
-                return
+        except NotFoundError:
             if len(handles) == 1:
                 self.drop(handles[0])
             else:
                 self._renew(handles[::2])
                 self._renew(handles[1::2])
+        except LookbackError:
+            pass  # two more turns come before a lease runs out

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import grpc
 
-from lookback._errors import LookbackError
+from lookback._errors import error_for
 
 
 def _stop(process: subprocess.Popen[bytes], directory: Path) -> None:
@@ -45,5 +45,5 @@ class LocalServer:
             if process.poll() is not None:
                 text = log.read_text("utf-8")
                 self.stop()
-                raise LookbackError(grpc.StatusCode.UNAVAILABLE, f"lookbackd failed: {text}")
+                raise error_for(grpc.StatusCode.UNAVAILABLE, f"lookbackd failed: {text}")
             time.sleep(0.01)

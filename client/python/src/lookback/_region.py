@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lookback._columns import Array
-from lookback._errors import LookbackError
+from lookback._errors import error_for
 from lookback.v1.column_pb2 import SharedRows
 
 
@@ -18,16 +18,16 @@ class Region:
     """Pinned memory, which the GPU reads and writes directly. It lasts until neither it nor an
     array of it is left. If it is closed first, or the server stops, its arrays become zeros."""
 
-    def __init__(self, path: str, size: int) -> None:
+    def __init__(self, path: str, size: int, token: str | None) -> None:
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         try:
             self._socket.settimeout(60)
             self._socket.connect(path)
-            self._socket.send(str(size).encode())
+            self._socket.send((f"{size} Bearer {token}" if token else str(size)).encode())
             answer, files, _, _ = socket.recv_fds(self._socket, 4096, 1)
             status, _, text = answer.decode().partition(" ")
             if status != "OK":
-                raise LookbackError(grpc.StatusCode[status or "UNAVAILABLE"], text)
+                raise error_for(grpc.StatusCode[status or "UNAVAILABLE"], text)
         except BaseException:
             self._socket.close()
             raise

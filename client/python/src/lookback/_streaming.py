@@ -26,11 +26,13 @@ def run(connection: Connection, operation: Operation) -> list[Array]:
     def chunk(start: int) -> Any:
         return operation.request([encode(array[start : start + step]) for array in arrays.values()])
 
-    if rows <= step:
-        responses = [connection.ask(f"{operation.method}", chunk(0))]
-    else:
+    def call() -> list[Any]:
+        if rows <= step:
+            return [connection.ask(f"{operation.method}", chunk(0))]
         requests = map(chunk, range(0, rows, step))
-        responses = list(connection.listen(f"Stream{operation.method}", requests))
+        return list(connection.listen(f"Stream{operation.method}", requests))
+
+    responses = connection.retrying(call)
     return [
         decode(
             [_field(response, result.name) for response in responses],
