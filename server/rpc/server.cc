@@ -124,7 +124,7 @@ class RawServer final : public Server, private grpc::Service {
  private:
   void AddRawMethod(const google::protobuf::MethodDescriptor& described) {
     using grpc::internal::RpcMethod;
-    const std::string name(described.name());
+    const std::string name = absl::StrCat(described.name());
     const Method& method = methods_.emplace_back(
         Method{name, absl::StrCat("/", Contract().full_name(), "/", name),
                described.client_streaming() || described.server_streaming(),
