@@ -84,7 +84,9 @@ absl::Status Serve(const Flags& flags, const std::function<void(Backend&)>& adju
   spdlog::info("serving gRPC on {} and metrics on {}", server->address(), http->address());
 
   const timespec poll{.tv_nsec = 100'000'000};
-  while (!*lost && sigtimedwait(&signals, nullptr, &poll) < 0) {
+  for (u64 polls = 1; !*lost && sigtimedwait(&signals, nullptr, &poll) < 0; ++polls) {
+    // Or free pages in the middle of the heap would keep resident memory at its highest mark.
+    if (polls % 100 == 0) malloc_trim(0);
   }
   draining = true;
   if (*lost) {
