@@ -91,13 +91,14 @@ OutputView ViewOf(const Column& resident) {
 }
 
 absl::StatusOr<Column> Reader::Read(const Column& column, u64 first, u64 rows) {
-  Column host = column.IsResident() ? column.Slice(0, 0) : column.Slice(first, rows);
   if (!column.IsResident()) {
+    Column host = column.Slice(first, rows);
     std::string copy(host.data);
     ZeroUnderNulls(host, copy.data());
     host.data = std::move(copy);
     return host;
   }
+  Column host = column.Slice(0, 0);
   LOOKBACK_TRY(WithExecutor([&](Executor& executor) {
     return DownloadInto(host, {ViewOf(column), first, rows}, executor, cost_);
   }));

@@ -33,8 +33,8 @@ class Leases:
         """Takes no lock, so the garbage collector may call it at any point."""
         self._dropped.put(handle)
 
-    def release_dropped(self, *handles: str) -> bool:
-        """Whether there were any. If the server cannot be told, their leases run out."""
+    def release_dropped(self, *handles: str) -> None:
+        """If the server cannot be told, their leases run out."""
         dropped: list[str | None] = list(handles)
         with contextlib.suppress(queue.Empty):
             while True:
@@ -47,7 +47,6 @@ class Leases:
         if released:
             with contextlib.suppress(LookbackError):
                 self._connection.ask("Release", ReleaseRequest(handles=released), timeout=5)
-        return bool(released)
 
     def close(self) -> None:
         self._dropped.put(None)
