@@ -1,41 +1,44 @@
-"""The operations, on arrays of any size and on columns that stay on the server."""
+"""The operations, on columns of any size here, and on columns that stay on the server."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import grpc
-import numpy as np
 from numpy.typing import DTypeLike
 
 from lookback import _lazy, _streaming
 from lookback import _operations as operations
-from lookback._columns import Number, as_array, common_length
+from lookback._arguments import Columns, NoChunksError, Parts, feeds_of, split, take, take_with_keys
+from lookback._columns import Number, common_length
 from lookback._connection import Connection, Stats
-from lookback._device import Device
+from lookback._device import ONE_RESPONSE_BYTES, Device
+from lookback._errors import NotFoundError, ResourceExhaustedError, UnavailableError
 from lookback._lazy import Column
 from lookback._local import LocalServer
-from lookback._operations import Columns, Operation, Predicate, named
+from lookback._operations import Operation, Predicate
 from lookback._region import Region
 from lookback.v1 import service_pb2
 
-
-def _shaped_like(given: object, results: Sequence[Any]) -> Any:
-    return tuple(results) if isinstance(given, tuple) else results[0]
+_ON_THIS_HOST = re.compile(r"unix:.*|(localhost|127(\.\d+){3}|\[::1\]):\d+")
 
 
 class Client:
-    """A connection to one server. Thread-safe.
+    """A connection to a server. Thread-safe.
 
-    An operation on arrays gives arrays. If any of its columns is a `Column`, it gives lazy columns.
-    Input larger than `chunk_bytes` is streamed, which changes no bit of the result.
+    A column is one of NumPy, pandas, Polars or Arrow, or a CPU tensor. A tuple, a dict or a table
+    is several, and results come in the form that went in. Iterators of chunks give an iterator.
+    If any of an operation's columns is a `Column`, it gives lazy columns.
     """
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, shared_memory: bool) -> None:
         self.address = connection.address
         self._connection = connection
-        self._device = Device(self._connection)
+        self._device = Device(connection, shared_memory)
         self._server: LocalServer | None = None
 
     def __enter__(self) -> "Client":
@@ -57,7 +60,7 @@ class Client:
         return self._connection.last_stats
 
     def info(self) -> service_pb2.GetServerInfoResponse:
-        return self._device.ask_info()
+        return self._connection.info()
 
     def scan(
         self,
@@ -68,16 +71,25 @@ class Client:
         offsets: Any = None,
         exclusive: bool = False,
         reverse: bool = False,
-        initial: Number | None = None,
+        initial: Any = None,
         coefficient: Any = None,
         dtype: DTypeLike | None = None,
     ) -> Any:
         """The running `op` of `x`, which starts again wherever a key in `by` changes, or at each
         of `offsets`. For "linear", `coefficient` is a number or a column."""
-        operation = operations.scan(
-            x,
-            op,
-            by=by,
+        try:
+            also = None if op in ("count", "size") else initial
+            parts, keys = take_with_keys(x, "x", by, "by", also)
+        except NoChunksError:
+            return iter(())
+        if len(parts.columns) > 1 and any(
+            getattr(one, "feed", None) for one in parts.columns.values()
+        ):
+            raise ValueError(f"x has {len(parts.columns)} columns, but chunks may have only one")
+        build = partial(
+            operations.scan,
+            op=op,
+            by=None if by is None else keys,
             offsets=offsets,
             exclusive=exclusive,
             reverse=reverse,
@@ -85,40 +97,44 @@ class Client:
             coefficient=coefficient,
             dtype=dtype,
         )
-        return self._do(operation)[0]
+        results = [self._do(build, Parts({name: one})) for name, one in parts.columns.items()]
+        if results and isinstance(results[0], Iterator):
+            return (parts.join([chunk]) for chunk in results[0])
+        return parts.join(results)
 
     def reduce_by_key(
         self, keys: Columns, values: Columns, op: str | tuple[str, ...] = "sum"
-    ) -> tuple[Any, Any]:
+    ) -> Any:
         """Each run of adjacent equal keys as one row: its keys, and `op` of its values.
 
         A tuple of operators pairs with a tuple of values, or all apply to one column. The results
         are a tuple if either is.
         """
-        results = self._do(operations.reduce_by_key(keys, values, op))
-        count = len(named(keys, "keys"))
-        several = op if isinstance(op, tuple) else values
-        return _shaped_like(keys, results[:count]), _shaped_like(several, results[count:])
+        return self._do(operations.reduce_by_key, () if keys is None else keys, values, op)
 
     def reduce(
         self, values: Columns, op: str | tuple[str, ...] = "sum", *, offsets: Any = None
     ) -> Any:
         """Like reduce_by_key, but one row in all, or one between each two of `offsets`."""
-        results = self._do(operations.reduce_by_key(None, values, op, offsets))
-        return _shaped_like(op if isinstance(op, tuple) else values, results)
+        result = self._do(operations.reduce_by_key, None, values, op, offsets)
+        if not isinstance(result, Iterator):
+            return result
+        for row in list(result):
+            return row
+        raise NoChunksError("values is an iterator with no chunks")
 
     def compact(self, x: Columns, *, mask: Any = None, where: Sequence[Predicate] = ()) -> Any:
         """The rows of `x` where `mask` is true and each predicate, such as (0, ">", 60), holds."""
-        return _shaped_like(x, self._do(operations.compact(x, mask, where)))
+        return self._do(operations.compact, x, mask, where)
 
     def partition(self, x: Columns, buckets: Any, count: int) -> tuple[Any, Any]:
         """The rows of `x` grouped by bucket, in their order, and the `count + 1` offsets."""
-        *moved, offsets = self._do(operations.partition(x, buckets, count))
-        return _shaped_like(x, moved), offsets
+        moved, offsets = self._do(operations.partition, x, buckets, count)
+        return moved, offsets
 
     def compact_pool(self, pool: Any, starts: Any, live: Any) -> tuple[Any, Any]:
         """The pool without its dead allocations, and where each now starts."""
-        packed, new_starts = self._do(operations.compact_pool(pool, starts, live))
+        packed, new_starts = self._do(operations.compact_pool, pool, starts, live)
         return packed, new_starts
 
     def sort(
@@ -130,18 +146,18 @@ class Client:
         nulls_first: bool = False,
     ) -> Any:
         """The rows of `x` in the stable order of `by`, or of `x` itself."""
-        return _shaped_like(x, self._do(operations.sort(x, by, descending, nulls_first)))
+        return self._do(operations.sort, x, by, descending, nulls_first)
 
     def gather(self, x: Columns, indices: Any) -> Any:
         """Row i is row indices[i] of `x`."""
-        return _shaped_like(x, self._do(operations.gather(x, indices)))
+        return self._do(operations.gather, x, indices)
 
     def scatter(self, x: Columns, indices: Any, into: Columns | int) -> Any:
         """A copy of `into`, or so many nulls, with row i of `x` put at indices[i]."""
-        return _shaped_like(x, self._do(operations.scatter(x, indices, into)))
+        return self._do(operations.scatter, x, indices, into)
 
     def concatenate(self, pieces: Sequence[Any]) -> Any:
-        return self._do(operations.concatenate(pieces))[0]
+        return self._do(operations.concatenate, pieces)
 
     def sequence(
         self, rows: Any, start: Number = 0, step: Number = 1, dtype: DTypeLike | None = None
@@ -153,35 +169,58 @@ class Client:
     def constant(self, rows: Any, value: Number | None, dtype: DTypeLike | None = None) -> Column:
         """Like sequence, with one value in every row."""
         operation = operations.generate("constant", rows, dtype, value=value)
-        column = _lazy.defer(self._device, operation)[0]
-        column._is_bool = np.result_type(type(value) if dtype is None else dtype) == np.bool_
-        return column
+        return _lazy.defer(self._device, operation)[0]
 
     def upload(self, x: Columns) -> Any:
-        """Puts arrays of equal length on the server. Those in a region go straight there."""
-        arrays = {name: as_array(rows, name) for name, rows in named(x, "x").items()}
-        common_length(arrays)
-        kept = self._device.upload(list(arrays.values()))
-        return _shaped_like(x, [_lazy.resident(self._device, one) for one in kept])
+        """Puts columns of equal length on the server. A table gives a dict of them."""
+        parts = take(x, "x")
+        for name, column in parts.columns.items():
+            if isinstance(column, Column):
+                raise TypeError(f"{name} is already a lookback.Column; use keep")
+        return parts.join(_lazy.upload(self._device, parts.columns))
 
     def keep(self, x: Columns) -> Any:
         """Computes lazy columns in one Run, and leaves them on the server."""
-        return _shaped_like(x, _lazy.keep(list(named(x, "x").values())))
+        parts = split(x, "x")
+        return parts.join(_lazy.keep(list(parts.columns.values())))
 
     def fetch(self, x: Columns) -> Any:
         """Computes lazy columns in one Run, and brings their rows here."""
-        return _shaped_like(x, _lazy.fetch(list(named(x, "x").values())))
+        parts = split(x, "x")
+        return parts.join(_lazy.fetch(list(parts.columns.values())))
 
     def region(self, size: int) -> Region:
         """So many bytes of shared memory, from a server on this host that has --shared-memory."""
-        return self._device.region(size)
+        return self._device.transfer.region(size)
 
-    def _do(self, operation: Operation) -> list[Any]:
-        if any(isinstance(rows, Column) for rows in operation.inputs.values()):
-            return _lazy.defer(self._device, operation)
-        if operation.method is not None:
-            return _streaming.run(self._connection, operation)
-        return _lazy.fetch(_lazy.defer(self._device, operation))
+    def _do(self, build: Callable[..., Operation], *arguments: Any) -> Any:
+        try:
+            operation = build(*arguments)
+        except NoChunksError:
+            return iter(())
+        if any(isinstance(column, Column) for column in operation.inputs.values()):
+            return operation.join(_lazy.defer(self._device, operation))
+        if feeds_of(operation.inputs):
+            return _streaming.iterate(self._connection, operation)
+        if operation.method is None:
+            return self._connection.retrying(lambda: self._do_on_device(operation))
+        if self._would_share(operation):
+            # A stream needs next to nothing of the pool, and is tried again.
+            with suppress(NotFoundError, ResourceExhaustedError, UnavailableError):
+                return self._do_on_device(operation)
+        return _streaming.run(self._connection, operation)
+
+    def _would_share(self, operation: Operation) -> bool:
+        arrays = {name: rows.array for name, rows in operation.inputs.items()}
+        size = sum(array.nbytes for array in arrays.values())
+        most_results = 8 * common_length(arrays) * len(operation.results)
+        return self._device.transfer.would_share(size, 2 * size + most_results)
+
+    def _do_on_device(self, operation: Operation) -> Any:
+        columns = _lazy.defer(self._device, operation)
+        if sum(rows.array.nbytes for rows in operation.inputs.values()) > ONE_RESPONSE_BYTES:
+            columns = _lazy.keep(columns)
+        return operation.join(_lazy.fetch(columns))
 
 
 def connect(
@@ -193,27 +232,30 @@ def connect(
     tls_cert: str | Path | None = None,
     tls_key: str | Path | None = None,
     retries: int = 5,
+    shared_memory: bool | None = None,
     chunk_bytes: int = 1 << 20,
 ) -> Client:
     """A client of the server at `address`: by default $LOOKBACK_ADDRESS, or 127.0.0.1:50051.
 
     `token` is by default $LOOKBACK_TOKEN. The three paths are PEM files, and any of them turns
     `tls` on. A call that leaves nothing on the server is tried `retries` more times, with backoff,
-    while the server is unavailable.
+    while the server is unavailable. Large columns go through the server's shared memory if
+    `shared_memory` is set, as it is by default for an address on this host.
     """
     if (tls_cert is None) != (tls_key is None):
         raise ValueError("give tls_cert and tls_key together")
     pems = [Path(path).read_bytes() if path else None for path in (tls_ca, tls_key, tls_cert)]
     secure = tls or any(pem is not None for pem in pems)
-    return Client(
-        Connection(
-            address or os.environ.get("LOOKBACK_ADDRESS") or "127.0.0.1:50051",
-            grpc.ssl_channel_credentials(*pems) if secure else None,
-            token or os.environ.get("LOOKBACK_TOKEN"),
-            retries,
-            chunk_bytes,
-        )
+    address = address or os.environ.get("LOOKBACK_ADDRESS") or "127.0.0.1:50051"
+    connection = Connection(
+        address,
+        grpc.ssl_channel_credentials(*pems) if secure else None,
+        token or os.environ.get("LOOKBACK_TOKEN"),
+        retries,
+        chunk_bytes,
     )
+    is_near = bool(_ON_THIS_HOST.fullmatch(address))
+    return Client(connection, is_near if shared_memory is None else shared_memory)
 
 
 def local(*flags: str) -> Client:

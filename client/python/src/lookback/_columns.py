@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from lookback.v1 import column_pb2
 from lookback.v1.column_pb2 import Column, DataType, Scalar, SharedRows
@@ -26,16 +26,10 @@ _DATA_TYPES = {dtype: data_type for data_type, dtype in _DTYPES.items()}
 def data_type(dtype: DTypeLike, name: str) -> DataType:
     found = _DATA_TYPES.get(np.dtype(dtype).newbyteorder("<"))
     if found is None:
-        raise TypeError(f"{name} has dtype {np.dtype(dtype)}; use booleans, integers or floats")
+        raise TypeError(
+            f"{name} has dtype {np.dtype(dtype)}; use numbers, times, strings or categories"
+        )
     return found
-
-
-def as_array(rows: ArrayLike, name: str) -> Array:
-    array = np.asanyarray(rows)
-    if array.ndim != 1:
-        raise ValueError(f"{name} has {array.ndim} dimensions but must have one")
-    data_type(array.dtype, name)
-    return array
 
 
 def common_length(arrays: Mapping[str, Array]) -> int:
@@ -62,27 +56,46 @@ def dtype_of(column: Column) -> np.dtype[Any]:
     return _DTYPES[column.type]
 
 
-def null_rows(pieces: Sequence[Column]) -> Array | None:
-    def of_piece(column: Column) -> Array:
-        if not column.validity:
-            return np.zeros(column.length, dtype=bool)
-        bits = np.frombuffer(column.validity, dtype=np.uint8)
-        return np.unpackbits(~bits, count=column.length, bitorder="little").view(bool)
-
-    if not any(piece.validity for piece in pieces):
-        return None
-    return np.concatenate([of_piece(piece) for piece in pieces])
-
-
 def as_masked(rows: Array, nulls: Array | None) -> Array:
     return rows if nulls is None else np.ma.MaskedArray(rows, mask=nulls)
 
 
-def decode(pieces: Sequence[Column], *, masked: bool) -> Array:
-    """Joins a column's pieces. The result is masked if `masked` is set or a row is null."""
-    rows = np.concatenate([np.frombuffer(piece.data, dtype_of(piece)) for piece in pieces])
-    nulls = null_rows(pieces)
-    return as_masked(rows, np.zeros(len(rows), bool) if nulls is None and masked else nulls)
+def decode(column: Column, rows: Array | None = None) -> Array:
+    """A view of the column's data, or of its `rows` if those are in shared memory."""
+    if rows is None:
+        rows = np.frombuffer(column.data, dtype_of(column))
+    if not column.validity:
+        return rows
+    bits = np.frombuffer(column.validity, dtype=np.uint8)
+    return as_masked(rows, np.unpackbits(~bits, count=column.length, bitorder="little").view(bool))
+
+
+class Joiner:
+    """Joins a column's pieces as they arrive. Room that stays unused is never touched."""
+
+    def __init__(self, most_rows: int) -> None:
+        self._most_rows = most_rows
+        self._count = 0
+        self._rows: Array | None = None
+        self._nulls: Array | None = None
+
+    def add(self, piece: Array) -> None:
+        place = slice(self._count, self._count + len(piece))
+        self._count = place.stop
+        if self._rows is None:
+            self._rows = np.empty(self._most_rows, piece.dtype)
+        self._rows[place] = piece
+        if np.ma.is_masked(piece):
+            if self._nulls is None:
+                self._nulls = np.zeros(self._most_rows, bool)
+            self._nulls[place] = np.ma.getmaskarray(piece)
+
+    def finish(self) -> Array:
+        assert self._rows is not None
+        for array in (self._rows, self._nulls):
+            if array is not None:
+                array.resize(self._count, refcheck=False)
+        return as_masked(self._rows, self._nulls)
 
 
 def encode_scalar(value: Number | None) -> Scalar | None:
@@ -93,3 +106,10 @@ def encode_scalar(value: Number | None) -> Scalar | None:
     if isinstance(value, int | np.integer):
         return Scalar(int_value=int(value)) if value < 0 else Scalar(uint_value=int(value))
     return Scalar(float_value=float(value))
+
+
+def pieces_of(arrays: Sequence[Array], most_rows: float) -> list[Sequence[Array]]:
+    """Views of the same rows of each array. There is always a piece, even with no rows."""
+    step = max(int(most_rows), 1)
+    starts = range(0, max(len(arrays[0]), 1), step)
+    return [[array[start : start + step] for array in arrays] for start in starts]

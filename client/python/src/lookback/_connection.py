@@ -1,16 +1,19 @@
-"""Calls to one server."""
+"""Calls, with their errors named."""
 
 import random
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import grpc
 
-from lookback._errors import UnavailableError, error_for
+from lookback._errors import LookbackError, UnavailableError, error_for
 from lookback.v1 import service_pb2_grpc
+from lookback.v1.service_pb2 import GetServerInfoRequest, GetServerInfoResponse
 
 T = TypeVar("T")
 
@@ -25,6 +28,14 @@ class Stats:
     upload: float
     compute: float
     download: float
+
+
+@contextmanager
+def _named_errors() -> Iterator[None]:
+    try:
+        yield
+    except grpc.RpcError as error:
+        raise error_for(error.code(), error.details()) from None
 
 
 class Connection:
@@ -75,24 +86,53 @@ class Connection:
                 time.sleep(min(0.1 * 2**attempt, 5) * random.uniform(0.8, 1.2))
         return calls()
 
+    def info(self) -> GetServerInfoResponse:
+        info: GetServerInfoResponse = self.retrying(
+            lambda: self.ask("GetServerInfo", GetServerInfoRequest())
+        )
+        return info
+
     def ask(self, method: str, request: Any, timeout: float | None = None) -> Any:
-        """Calls a method that has one response."""
-        try:
-            return self._noted(
-                getattr(self._stub, method)(request, timeout=timeout, metadata=self._metadata)
-            )
-        except grpc.RpcError as error:
-            raise error_for(error.code(), error.details()) from None
+        """Calls a method that has one request and one response."""
+        with _named_errors():
+            call = getattr(self._stub, method)
+            return self._noted(call(request, timeout=timeout, metadata=self._metadata))
+
+    def tell(self, method: str, requests: Iterator[Any]) -> Any:
+        """Calls a method that has a stream of requests, and one response."""
+        with self._open(getattr(self._stub, method).future, requests) as call:
+            return call.result()
 
     def listen(self, method: str, request: Any) -> Iterator[Any]:
-        """Calls a method that has a stream of responses."""
-        responses = getattr(self._stub, method)(request, metadata=self._metadata)
+        """Calls a method that has a stream of responses, and one request or an iterator of them."""
+        with self._open(getattr(self._stub, method), request) as call:
+            yield from map(self._noted, call)
+
+    @contextmanager
+    def _open(self, start: Callable[..., Any], request: Any) -> Iterator[Any]:
+        """What an iterator of requests raises cancels the call, and is raised here."""
+        started: Future[Any] = Future()
+        failures: list[BaseException] = []
+
+        def requests() -> Iterator[Any]:
+            try:
+                yield from request
+            except BaseException as failure:
+                failures.append(failure)
+                started.result().cancel()
+
+        sent = requests() if isinstance(request, Iterator) else request
+        call = start(sent, metadata=self._metadata)
+        started.set_result(call)
         try:
-            yield from map(self._noted, responses)
-        except grpc.RpcError as error:
-            raise error_for(error.code(), error.details()) from None
+            with _named_errors():
+                yield call
+        except (LookbackError, grpc.FutureCancelledError):
+            if failures:
+                raise failures[0] from None
+            raise
         finally:
-            responses.cancel()
+            call.cancel()
 
     def _noted(self, response: Any) -> Any:
         if hasattr(response, "stats"):

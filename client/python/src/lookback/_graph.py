@@ -14,7 +14,7 @@ _MOST_PARTS = 64  # so that an expression is within both its limits: its size an
 class Held:
     """A resident column."""
 
-    handle: str
+    column: Column  # its handle, type and length
 
 
 @dataclass(eq=False)
@@ -90,7 +90,7 @@ def plan(nodes: Sequence[Node]) -> service_pb2.RunRequest:
         if isinstance(node, Held):
             if node not in names:
                 names[node] = f"in{len(names)}"
-                run.inputs[names[node]].handle = node.handle
+                run.inputs[names[node]].handle = node.column.handle
             return names[node]
         output = node.output() if isinstance(node, Formula) else node
         step = output.step

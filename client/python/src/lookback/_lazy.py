@@ -1,22 +1,22 @@
 """Columns on the server, and expressions of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from lookback import _operations as operations
-from lookback._columns import Array, Number, as_array, data_type, encode_scalar
-from lookback._device import Device, Kept
+from lookback._arguments import Columns, Form, Input, Rows, take_one
+from lookback._columns import Array, data_type
+from lookback._device import Device
+from lookback._formulas import interpret
 from lookback._graph import Formula, Held, Node, Output, Step
+from lookback._kinds import to_arrow
+from lookback._meanings import BOOLS, Numbers, Times
 from lookback._region import Region
-from lookback.v1.column_pb2 import DATA_TYPE_BOOL, Scalar
-
-_TESTS = {"EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"}
-_TESTS |= {"IS_NULL", "IS_NAN"}
-_KEEP_TYPE = {"AND", "OR", "XOR", "NOT", "IF", "COALESCE", "FLOOR"}
-_ONE_RESPONSE_ROWS = 1 << 17
+from lookback.v1.column_pb2 import DATA_TYPE_BOOL
 
 
 def _binary(function: str, *, swapped: bool = False) -> Callable[["Column", Any], "Column"]:
@@ -26,19 +26,22 @@ def _binary(function: str, *, swapped: bool = False) -> Callable[["Column", Any]
     return method
 
 
-class Column:
+class Column(Input):
     """A column on the server, or one that the server will compute when it is fetched or kept.
 
     A resident column's lease is renewed, and it is released when nothing refers to it any more.
     """
 
-    __array_ufunc__ = None  # so that `array + column` comes here too
+    # So that `array + column` comes here too.
+    __array_ufunc__ = None
+    __pandas_priority__ = 5000
 
-    def __init__(self, device: Device, node: Node, rows: int | None, is_bool: bool) -> None:
+    def __init__(self, device: Device, node: Node, form: Form, rows: int | None = None) -> None:
         self._device = device
         self._node = node
-        self._rows = rows  # where that is known without asking
-        self._is_bool = is_bool
+        self._form = form
+        # Where that is known without asking.
+        self._rows = node.column.length if isinstance(node, Held) else rows
 
     def __repr__(self) -> str:
         state = "resident" if isinstance(self._node, Held) else "lazy"
@@ -51,7 +54,7 @@ class Column:
         return int(self._reduce("size").item()) if self._rows is None else self._rows
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
-        rows = self.fetch()
+        rows = self._plain().fetch()
         if np.ma.is_masked(rows):
             raise ValueError("the column has nulls, which a plain array would lose; use fetch()")
         return np.asarray(rows, dtype)
@@ -59,7 +62,7 @@ class Column:
     @property
     def handle(self) -> str | None:
         """Of a resident column."""
-        return self._node.handle if isinstance(self._node, Held) else None
+        return self._node.column.handle if isinstance(self._node, Held) else None
 
     def keep(self) -> "Column":
         """Computes the column, and leaves it on the server."""
@@ -69,13 +72,16 @@ class Column:
         """Computes the column, and brings its rows here. With `into`, they are a view of that."""
         if into is None:
             return fetch([self])[0]
-        node = self.keep()._node
-        assert isinstance(node, Held)
-        return self._device.download(node, into)
+        [held] = self._device.keep([self._node])
+        rows = self._device.transfer.download_into(held.column, into)
+        if self._positions is None:
+            return self._form.give(rows, self._index)
+        return self._form.give(rows, self._index, *self._device.fetch([self._positions], 0))
 
     def item(self) -> Any:
         """The value of a column of one row, or None if that is null."""
-        [value] = self.fetch().tolist()
+        [rows] = self._device.fetch([self._node], 0)
+        [value] = to_arrow(self._form.meaning.decode(rows)).to_pylist()
         return value
 
     __add__, __radd__ = _binary("ADD"), _binary("ADD", swapped=True)
@@ -116,10 +122,13 @@ class Column:
         return apply("COALESCE", self, value)
 
     def astype(self, dtype: DTypeLike) -> "Column":
-        """A value that an integer type cannot hold becomes null."""
+        """A value that an integer type cannot hold becomes null. A time gives its ticks."""
+        if not isinstance(self._form.meaning, Numbers | Times):
+            raise TypeError(f"a column of {self._form.meaning} cannot be cast")
         wire_type = data_type(dtype, "dtype")
+        form = replace(self._form, meaning=Numbers(wire_type == DATA_TYPE_BOOL))
         node = Formula("CAST", [self._node], wire_type)
-        return Column(self._device, node, self._rows, wire_type == DATA_TYPE_BOOL)
+        return Column(self._device, node, form, self._rows)._labelled_as(self)
 
     def __getitem__(self, key: Any) -> "Column":
         """The rows of a slice, those where a boolean column is true, or those at some indices."""
@@ -128,25 +137,26 @@ class Column:
                 raise ValueError(f"a slice's step is {key.step} but must be 1")
             return self._do(operations.slice_rows(self, key.start, key.stop))
         key = on_device(self._device, key, "the key")
-        return self._do((operations.compact if key._is_bool else operations.gather)(self, key))
+        choose = operations.compact if key._form.meaning == BOOLS else operations.gather
+        return self._do(choose(self, key))
 
-    def shift(self, periods: int = 1, fill: Number | None = None) -> "Column":
+    def shift(self, periods: int = 1, fill: Any = None) -> "Column":
         return self._do(operations.shift(self, periods, fill))
 
     def scan(self, op: str = "sum", **options: Any) -> "Column":
         """Takes the options of Client.scan."""
         return self._do(operations.scan(self, op, **options))
 
-    def cumsum(self, by: operations.Columns = None) -> "Column":
+    def cumsum(self, by: Columns = None) -> "Column":
         return self.scan("sum", by=by)
 
-    def cummin(self, by: operations.Columns = None) -> "Column":
+    def cummin(self, by: Columns = None) -> "Column":
         return self.scan("min", by=by)
 
-    def cummax(self, by: operations.Columns = None) -> "Column":
+    def cummax(self, by: Columns = None) -> "Column":
         return self.scan("max", by=by)
 
-    def ffill(self, by: operations.Columns = None) -> "Column":
+    def ffill(self, by: Columns = None) -> "Column":
         return self.scan("last", by=by)
 
     def sum(self) -> "Column":
@@ -173,56 +183,87 @@ class Column:
     def _do(self, operation: operations.Operation) -> "Column":
         return defer(self._device, operation)[0]
 
+    def _plain(self) -> "Column":
+        """The same rows, to be fetched for NumPy."""
+        return Column(self._device, self._node, Form(meaning=self._form.meaning), self._rows)
 
-def resident(device: Device, kept: Kept) -> Column:
-    held, described = kept
-    return Column(device, held, described.length, described.type == DATA_TYPE_BOOL)
+    def _labelled_as(self, other: Input) -> "Column":
+        self._index, self._positions = other._index, other._positions
+        return self
 
 
-def on_device(device: Device, rows: Any, name: str) -> Column:
-    """Uploads an array."""
-    if not isinstance(rows, Column):
-        return resident(device, device.upload([as_array(rows, name)])[0])
-    if rows._device is not device:
+def upload(device: Device, columns: Mapping[str, Rows]) -> list[Column]:
+    """Of equal length."""
+    return [
+        Column(device, held, rows._form)._labelled_as(Input() if rows.feed else rows)
+        for rows, held in zip(columns.values(), device.upload(columns), strict=True)
+    ]
+
+
+def on_device(device: Device, x: Any, name: str) -> Column:
+    """Uploads what is not there yet."""
+    column = take_one(x, name)
+    if not isinstance(column, Column):
+        return upload(device, {name: column})[0]
+    if column._device is not device:
         raise ValueError(f"{name} belongs to another client")
-    return rows
+    return column
 
 
 def defer(device: Device, operation: operations.Operation) -> list[Column]:
     inputs = {name: on_device(device, rows, name) for name, rows in operation.inputs.items()}
-    step = Step(operation.kind, [column._node for column in inputs.values()], operation.request)
+    sent = replace(operation, inputs=inputs)
+    # To move pandas' index, the step also moves the positions of its labels.
+    moved: dict[Node | None, str] = {}
+    for source in (inputs[result.moved] for result in operation.results if result.moved):
+        if source._index is not None and source._positions not in moved:
+            sent = sent.also_moving(f"index {len(moved)}", _positions_of(source))
+            moved[source._positions] = sent.results[-1].name
+    step = Step(sent.kind, [column._node for column in sent.inputs.values()], sent.request)
+    positions = {before: Output(step, name) for before, name in moved.items()}
 
     def column(result: operations.Result) -> Column:
-        source = inputs.get(result.source or "")
-        rows = source._rows if source is not None and result.same_rows else None
-        is_bool = source is not None and result.same_type and source._is_bool
-        return Column(device, Output(step, result.name), rows, is_bool)
+        made = Column(device, Output(step, result.name), result.form)
+        made._index = result.index
+        if result.like:
+            made._rows = inputs[result.like]._rows
+            made._labelled_as(inputs[result.like])
+        elif result.moved and (source := inputs[result.moved])._index is not None:
+            made._index, made._positions = source._index, positions[source._positions]
+        return made
 
     return [column(result) for result in operation.results]
+
+
+def _positions_of(column: Column) -> Column:
+    if column._positions is not None:
+        return Column(column._device, column._positions, Form())
+    return column._do(operations.generate("sequence", column, None, start=0, step=1))
 
 
 def apply(function: str, *arguments: Any) -> Column:
     device = next((one._device for one in arguments if isinstance(one, Column)), None)
     if device is None:
         raise TypeError("at least one argument must be a lookback.Column")
-    operands = [
-        encode_scalar(one) or Scalar()
-        if one is None or isinstance(one, Number)
-        else on_device(device, one, "an operand")
-        for one in arguments
-    ]
-    lengths = {one._rows for one in operands if isinstance(one, Column)} - {1} or {1}
-    is_bool = function in _TESTS or (
-        function in _KEEP_TYPE
-        and all(
-            one._is_bool
-            if isinstance(one, Column)
-            else one.WhichOneof("value") in (None, "bool_value")
-            for one in operands
-        )
+    meaning, operands = interpret(
+        function,
+        [on_device(device, one, "an operand") if _is_column(one) else one for one in arguments],
     )
+    columns = [one for one in operands if isinstance(one, Column)]
+    # A column of one row stands for every row. A condition is the last to lend its name.
+    full = [one for one in columns if one._rows != 1] or columns
+    model = next((one for one in full if function != "IF" or one is not operands[0]), full[0])
+    if not isinstance(meaning, Numbers):
+        model = next((one for one in columns if one._form.meaning == meaning), model)
+    lengths = {one._rows for one in full}
     node = Formula(function, [one._node if isinstance(one, Column) else one for one in operands])
-    return Column(device, node, lengths.pop() if len(lengths) == 1 else None, is_bool)
+    rows = lengths.pop() if len(lengths) == 1 else None
+    labelled = next((one for one in full if one._index is not None), Input())
+    return Column(device, node, Form(model._form.kind, meaning), rows)._labelled_as(labelled)
+
+
+def _is_column(x: Any) -> bool:
+    return not np.isscalar(x) and (hasattr(x, "__len__") or hasattr(x, "__dlpack__"))
 
 
 def where(condition: Any, then: Any, otherwise: Any) -> Column:
@@ -230,24 +271,30 @@ def where(condition: Any, then: Any, otherwise: Any) -> Column:
     return apply("IF", condition, then, otherwise)
 
 
-def _device_of(columns: Sequence[Column]) -> Device:
+def _nodes_of(columns: Sequence[Column]) -> tuple[Device, list[Node]]:
+    """With the positions of their labels."""
     for i, column in enumerate(columns):
         if not isinstance(column, Column):
             raise TypeError(f"column {i} is a {type(column).__name__}, not a lookback.Column")
         on_device(columns[0]._device, column, f"column {i}")
-    return columns[0]._device
+    positions = dict.fromkeys(one._positions for one in columns if one._positions is not None)
+    return columns[0]._device, [*(column._node for column in columns), *positions]
 
 
 def keep(columns: Sequence[Column]) -> list[Column]:
-    device = _device_of(columns)
-    lazy = [column._node for column in columns if column.handle is None]
-    kept = iter(device.keep(lazy) if lazy else [])
-    return [column if column.handle else resident(device, next(kept)) for column in columns]
+    device, nodes = _nodes_of(columns)
+    held: dict[Node | None, Held] = dict(zip(nodes, device.keep(nodes), strict=True))
+    kept = [Column(device, held[column._node], column._form) for column in columns]
+    for column, made in zip(columns, kept, strict=True):
+        made._index, made._positions = column._index, held.get(column._positions)
+    return kept
 
 
-def fetch(columns: Sequence[Column]) -> list[Array]:
-    device = _device_of(columns)
-    if sum(column._rows or 0 for column in columns) <= _ONE_RESPONSE_ROWS:
-        return device.fetch([column._node for column in columns])
-    nodes = [column._node for column in keep(columns)]
-    return [device.download(node) for node in nodes if isinstance(node, Held)]
+def fetch(columns: Sequence[Column]) -> list[Any]:
+    device, nodes = _nodes_of(columns)
+    arrays = device.fetch(nodes, sum(column._rows or 0 for column in columns))
+    found: dict[Node | None, Array] = dict(zip(nodes, arrays, strict=True))
+    return [
+        column._form.give(rows, column._index, found.get(column._positions))
+        for column, rows in zip(columns, arrays, strict=False)
+    ]

@@ -1,10 +1,14 @@
-"""Operations on arrays in this process, as one call or as a stream."""
+"""Operations on columns in this process, as one call or as a stream."""
 
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lookback._columns import Array, as_array, common_length, decode, encode
+from lookback._arguments import Rows, chunks_of
+from lookback._columns import Array, Joiner, common_length, decode, encode, pieces_of
 from lookback._connection import Connection
 from lookback._operations import Operation
 from lookback.v1.column_pb2 import Column
@@ -17,26 +21,110 @@ def _field(response: Any, name: str) -> Column:
     return column
 
 
-def run(connection: Connection, operation: Operation) -> list[Array]:
-    """A result is masked if its source is."""
-    arrays = {name: as_array(rows, name) for name, rows in operation.inputs.items()}
-    rows = common_length(arrays)
-    step = max(connection.chunk_bytes // sum(array.itemsize for array in arrays.values()), 1)
+class _Call:
+    """An operation as it is sent. To move pandas' index, it moves the rows' positions too."""
 
-    def chunk(start: int) -> Any:
-        return operation.request([encode(array[start : start + step]) for array in arrays.values()])
+    def __init__(self, operation: Operation, chunk_bytes: int) -> None:
+        self._asked = operation
+        self._chunk_bytes = chunk_bytes
+        moved = [operation.inputs[result.moved] for result in operation.results if result.moved]
+        self._has_positions = any(rows._index is not None for rows in moved)
+        self._sent = operation.also_moving("", moved[0]) if self._has_positions else operation
 
-    def call() -> list[Any]:
-        if rows <= step:
-            return [connection.ask(f"{operation.method}", chunk(0))]
-        requests = map(chunk, range(0, rows, step))
-        return list(connection.listen(f"Stream{operation.method}", requests))
+    def pieces(self, chunk: Mapping[str, Rows], order: int = 1) -> list[Sequence[Array]]:
+        rows = common_length({name: one.array for name, one in chunk.items()})
+        arrays = [one.array[::order] for one in chunk.values()]
+        if self._has_positions:
+            arrays.append(np.arange(rows))
+        return pieces_of(arrays, self._chunk_bytes / sum(array.itemsize for array in arrays))
 
-    responses = connection.retrying(call)
-    return [
-        decode(
-            [_field(response, result.name) for response in responses],
-            masked=isinstance(arrays.get(result.source or ""), np.ma.MaskedArray),
-        )
-        for result in operation.results
-    ]
+    def request(self, piece: Sequence[Array]) -> Any:
+        return self._sent.request([encode(array) for array in piece])
+
+    def results(self, response: Any) -> list[Array]:
+        return [decode(_field(response, result.name)) for result in self._sent.results]
+
+    def joiners(self, rows: int) -> list[Joiner]:
+        return [Joiner(max(rows, 1)) for _ in self._sent.results]
+
+    def answer(self, arrays: Sequence[Array], chunk: Mapping[str, Rows]) -> Any:
+        answers = []
+        for result, array in zip(self._asked.results, arrays, strict=False):
+            source = chunk.get(result.like or result.moved or "")
+            positions = arrays[-1] if self._has_positions else None
+            answers.append(result.form.give(array, source and source._index, positions))
+        return self._asked.join(answers)
+
+
+def _is_reverse(operation: Operation) -> bool:
+    return bool(getattr(operation.request([Column()] * len(operation.inputs)), "reverse", False))
+
+
+def _forward(operation: Operation) -> Operation:
+    def request(columns: list[Column]) -> Any:
+        message = operation.request(columns)
+        message.reverse = False
+        return message
+
+    return replace(operation, request=request)
+
+
+def run(connection: Connection, operation: Operation) -> Any:
+    # A reverse scan cannot be streamed, but it has the bits of a scan of the rows turned round.
+    order = -1 if _is_reverse(operation) else 1
+    call = _Call(operation if order == 1 else _forward(operation), connection.chunk_bytes)
+    pieces = call.pieces(operation.inputs, order)
+
+    def attempt() -> list[Array]:
+        if len(pieces) == 1:
+            responses = iter([connection.ask(f"{operation.method}", call.request(pieces[0]))])
+        else:
+            responses = connection.listen(f"Stream{operation.method}", map(call.request, pieces))
+        joiners = call.joiners(sum(len(piece[0]) for piece in pieces))
+        for response in responses:
+            for joiner, rows in zip(joiners, call.results(response), strict=True):
+                joiner.add(rows)
+        return [joiner.finish() for joiner in joiners]
+
+    arrays = connection.retrying(attempt)
+    return call.answer([a if order == 1 else a[::-1].copy() for a in arrays], operation.inputs)
+
+
+def iterate(connection: Connection, operation: Operation) -> Iterator[Any]:
+    """One answer for each chunk, or from reduce-by-key, the runs as they end."""
+    if operation.method is None or _is_reverse(operation):
+        raise TypeError(f"this {operation.kind} needs its columns whole, not an iterator of chunks")
+    # Chunks cannot be sent again, so any wait for the server comes before the first.
+    connection.info()
+    call = _Call(operation, connection.chunk_bytes)
+    return (_runs if operation.kind == "reduce_by_key" else _chunks)(connection, operation, call)
+
+
+def _runs(connection: Connection, operation: Operation, call: _Call) -> Iterator[Any]:
+    pieces = (piece for chunk in chunks_of(operation.inputs) for piece in call.pieces(chunk))
+    for response in connection.listen("StreamReduceByKey", map(call.request, pieces)):
+        arrays = call.results(response)
+        if len(arrays[0]):
+            yield call.answer([array.copy() for array in arrays], {})
+
+
+def _chunks(connection: Connection, operation: Operation, call: _Call) -> Iterator[Any]:
+    # Each chunk that awaits its answer, with the row at which it ends.
+    waiting: deque[tuple[int, Mapping[str, Rows], list[Joiner]]] = deque()
+
+    def requests() -> Iterator[Any]:
+        end = 0
+        for chunk in chunks_of(operation.inputs):
+            pieces = call.pieces(chunk)
+            rows = sum(len(piece[0]) for piece in pieces)
+            end += rows
+            waiting.append((end, chunk, call.joiners(rows)))
+            yield from map(call.request, pieces)
+
+    for response in connection.listen(f"Stream{operation.method}", requests()):
+        end, chunk, joiners = waiting[0]
+        for joiner, rows in zip(joiners, call.results(response), strict=True):
+            joiner.add(rows)
+        if response.stats.rows == end:
+            waiting.popleft()
+            yield call.answer([joiner.finish() for joiner in joiners], chunk)

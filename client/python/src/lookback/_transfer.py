@@ -1,0 +1,163 @@
+"""Moves rows to the server and back: through shared memory where that helps, else in messages."""
+
+import contextlib
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+
+import grpc
+import numpy as np
+
+from lookback._columns import Array, Joiner, as_masked, decode, dtype_of, encode, pieces_of
+from lookback._connection import Connection
+from lookback._errors import LookbackError, NotFoundError, ResourceExhaustedError, error_for
+from lookback._region import Region
+from lookback.v1 import service_pb2 as service
+from lookback.v1.column_pb2 import Column, SharedRows
+
+# Below this, making a region costs more than it saves.
+_LEAST_SHARED_BYTES = 16 << 20
+# A region is made for each transfer, since it takes memory from the server's other calls.
+_STAGE_BYTES = 32 << 20
+_MOST_PIECES = 128
+
+
+class Transfer:
+    """A resident column is the server's description of it. Thread-safe."""
+
+    def __init__(self, connection: Connection, may_share: bool) -> None:
+        self._connection = connection
+        self._may_share = may_share
+        self._regions: weakref.WeakSet[Region] = weakref.WeakSet()
+
+    def region(self, size: int) -> Region:
+        if not (path := self._connection.info().shared_memory_socket):
+            message = "the server shares no memory; start it with --shared-memory"
+            raise error_for(grpc.StatusCode.UNIMPLEMENTED, message)
+        region = Region(path, size, self._connection.token)
+        self._regions.add(region)
+        return region
+
+    def would_share(self, size: int, pool_bytes: int) -> bool:
+        """Whether to stage `size` bytes in shared memory, if the pool then needs so much."""
+        if not self._may_share or size < _LEAST_SHARED_BYTES:
+            return False
+        info = self._connection.info()
+        device = info.devices[0]
+        return bool(info.shared_memory_socket) and (
+            pool_bytes <= device.pool_bytes - device.used_bytes
+        )
+
+    def upload(self, arrays: Sequence[Array]) -> Sequence[Column]:
+        """Of equal length."""
+        size = sum(array.nbytes for array in arrays if self._place_of(array) is None)
+        if self.would_share(size, 2 * size):
+            with self._or_in_messages():
+                return self._upload_staged(arrays)
+        return self.upload_chunks([arrays], len(arrays[0]))
+
+    def upload_chunks(self, chunks: Iterable[Sequence[Array]], rows: int = 0) -> Sequence[Column]:
+        """`rows` is their total, if that is known."""
+        requests = (
+            service.UploadRequest(
+                chunks=[encode(array, self._place_of(array)) for array in piece], total_length=rows
+            )
+            for arrays in chunks
+            for piece in pieces_of(arrays, self._rows_in_message(arrays))
+        )
+        columns: Sequence[Column] = self._connection.tell("Upload", requests).columns
+        return columns
+
+    def download(self, column: Column) -> Array:
+        size = column.length * dtype_of(column).itemsize
+        if self.would_share(size, 0):
+            with self._or_in_messages(), self.region(min(size, _STAGE_BYTES)) as stage:
+                step = stage.size // dtype_of(column).itemsize
+                starts = range(0, column.length, step)
+                return _join(column, (self.download_into(column, stage, at, step) for at in starts))
+        request = service.DownloadRequest(handles=[column.handle])
+        return self._connection.retrying(lambda: _join(column, map(decode, self._listen(request))))
+
+    def download_into(
+        self, column: Column, region: Region, start: int = 0, most_rows: int | None = None
+    ) -> Array:
+        """Gives a view of the region."""
+        rows = min(column.length - start, most_rows or column.length)
+        request = service.DownloadRequest(
+            handles=[column.handle], offset=start, length=rows, into=SharedRows(region=region.id)
+        )
+        pieces = self._connection.retrying(lambda: list(self._listen(request)))
+        view = region.array(dtype_of(column), rows)
+        if not any(piece.validity for piece in pieces):
+            return view
+        masks = [np.ma.getmaskarray(decode(piece, view[: piece.length])) for piece in pieces]
+        return as_masked(view, np.concatenate(masks))
+
+    def _listen(self, request: service.DownloadRequest) -> Iterator[Column]:
+        return (response.chunks[0] for response in self._connection.listen("Download", request))
+
+    @contextlib.contextmanager
+    def _or_in_messages(self) -> Iterator[None]:
+        """Leaves the block if shared memory is refused, or is not this server's."""
+        try:
+            yield
+        except (ResourceExhaustedError, NotFoundError):
+            pass
+        except OSError:
+            self._may_share = False
+
+    def _upload_staged(self, arrays: Sequence[Array]) -> Sequence[Column]:
+        """An upload does not say when it has read a message's rows, so that the stage could be
+        filled again. So each piece is an upload of its own, and the server joins them."""
+        largest = max(array.nbytes for array in arrays)
+        size = min(largest, max(_STAGE_BYTES, largest // _MOST_PIECES))
+        columns: list[Column] = []
+        try:
+            with self.region(size) as stage:
+                for array in arrays:
+                    columns.append(self._upload_through(stage, array))
+        except BaseException:
+            self._release(columns)
+            raise
+        return columns
+
+    def _upload_through(self, stage: Region, array: Array) -> Column:
+        parts: list[Column] = []
+        try:
+            for [piece] in pieces_of([array], stage.size / array.itemsize):
+                view = stage.array(piece.dtype.newbyteorder("="), len(piece))
+                view[:] = piece
+                nulls = np.ma.getmaskarray(piece) if np.ma.is_masked(piece) else None
+                parts += self.upload_chunks([[as_masked(view, nulls)]], len(piece))
+            if len(parts) == 1:
+                return parts.pop()
+            run = service.RunRequest(outputs=["joined.output"], keep={})
+            join = run.steps.add(name="joined").concatenate
+            join.columns.extend(Column(handle=part.handle) for part in parts)
+            joined: Column = self._connection.ask("Run", run).outputs["joined.output"]
+            return joined
+        finally:
+            self._release(parts)
+
+    def _release(self, columns: Sequence[Column]) -> None:
+        if columns:
+            request = service.ReleaseRequest(handles=[column.handle for column in columns])
+            with contextlib.suppress(LookbackError):  # their leases run out
+                self._connection.ask("Release", request)
+
+    def _rows_in_message(self, arrays: Sequence[Array]) -> float:
+        row_bytes = sum(
+            array.itemsize if self._place_of(array) is None else np.ma.is_masked(array) / 8
+            for array in arrays
+        )
+        return self._connection.chunk_bytes / row_bytes if row_bytes else len(arrays[0])
+
+    def _place_of(self, array: Array) -> SharedRows | None:
+        places = (region.place_of(array) for region in list(self._regions))
+        return next((place for place in places if place is not None), None)
+
+
+def _join(column: Column, pieces: Iterable[Array]) -> Array:
+    joiner = Joiner(column.length)
+    for piece in pieces:
+        joiner.add(piece)
+    return joiner.finish()
