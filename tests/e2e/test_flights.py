@@ -1,14 +1,21 @@
 """Real data."""
 
+import importlib
+
 import numpy as np
 import pytest
 
-import flights
 import lookback
-from servers import Server
+from servers import ROOT, Server
 
 
-def test_the_demo_checks_out(server, monkeypatch, capsys):
+@pytest.fixture
+def flights(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "client/examples")
+    return importlib.import_module("flights")
+
+
+def test_the_demo_checks_out(flights, server, monkeypatch, capsys):
     monkeypatch.setenv("LOOKBACK_ADDRESS", server.address)
     flights.main()
     printed = capsys.readouterr().out
@@ -29,7 +36,7 @@ def answers(server, table, chunk_bytes):
     return [(result.data.tobytes(), result.mask.tobytes()) for result in results]
 
 
-def test_the_gpu_gives_the_cpus_bits(server):
+def test_the_gpu_gives_the_cpus_bits(flights, server):
     if server.device == "cpu":
         pytest.skip("needs a GPU")
     table = flights.read_flights()

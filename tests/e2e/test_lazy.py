@@ -1,5 +1,7 @@
 """Resident columns in the Python client."""
 
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -62,3 +64,9 @@ def test_mistakes_are_named(remote, client):
         x + client.upload([1, 2])
     with pytest.raises(lookback.LookbackError, match=r"indices\[0\] is 2, outside \[0, 2\)"):
         x[[2]].fetch()
+
+
+def test_a_program_that_never_closes_its_client_leaves_nothing_behind(backend):
+    program = "import sys, lookback; column = lookback.connect(sys.argv[1]).upload([1])"
+    subprocess.run([sys.executable, "-c", program, backend.address], check=True, timeout=60)
+    assert backend.metric("lookback_resident_columns") == 0

@@ -159,18 +159,15 @@ def are_labels(keys: Columns) -> bool:
     return all(isinstance(key, str) for key in (keys if several else [keys]))
 
 
-def take_with_keys(
-    x: Columns, name: str, keys: Columns, keys_name: str, also: Any = None
+def separate_keys(
+    x: Parts, keys: Columns, name: str, take: Callable[[Columns, str], Parts] = take
 ) -> tuple[Parts, Parts]:
     """If `keys` names columns of the table `x`, those are the keys and the others remain."""
     if not are_labels(keys):
-        if isinstance(x, Iterator) and keys is x:
-            raise ValueError(f"{name} and {keys_name} are one iterator; name the keys instead")
-        return take(x, name, also), take(keys, keys_name)
-    parts = take(x, name, also)
-    chosen = parts.select(keys)
-    labels = zip(parts.labels, parts.columns, strict=True)
-    return parts.select([label for label, inner in labels if inner not in chosen.columns]), chosen
+        return x, take(keys, name)
+    chosen = x.select(keys)
+    labels = zip(x.labels, x.columns, strict=True)
+    return x.select([label for label, inner in labels if inner not in chosen.columns]), chosen
 
 
 def take_alike(columns: Mapping[str, Any]) -> tuple[dict[str, Input], Form]:
@@ -195,7 +192,7 @@ class Feed:
 
     def __init__(self, chunks: Iterator[Any], name: str, first: dict[str, Any]) -> None:
         self.name = name
-        self._chunks = chunks
+        self.chunks = chunks
         self._types: dict[str, tuple[Meaning, np.dtype[Any]]] = {}
         for inner, rows in first.items():
             if not isinstance(rows, Rows):
@@ -206,7 +203,7 @@ class Feed:
                 rows._form.meaning.is_ordered = False
 
     def next(self) -> dict[str, Rows] | None:
-        if (chunk := next(self._chunks, None)) is None:
+        if (chunk := next(self.chunks, None)) is None:
             return None
         columns = split(chunk, self.name).columns
         if list(columns) != list(self._types):
@@ -231,6 +228,8 @@ def feeds_of(inputs: Mapping[str, Rows]) -> list[Feed]:
     for name, rows in inputs.items():
         if feeds and not rows.feed:
             raise TypeError(f"{feeds[0].name} is an iterator, so {name} must be one too")
+    if len({id(feed.chunks) for feed in feeds}) < len(feeds):
+        raise ValueError("two arguments are one iterator; pass tables, and name the keys")
     return feeds
 
 

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from lookback import _lazy, _streaming
 from lookback import _operations as operations
-from lookback._arguments import Columns, NoChunksError, Parts, feeds_of, split, take, take_with_keys
+from lookback._arguments import Columns, NoChunksError, Parts, feeds_of, separate_keys, split, take
 from lookback._columns import Number, common_length
 from lookback._connection import Connection, Stats
 from lookback._device import ONE_RESPONSE_BYTES, Device
@@ -79,7 +79,7 @@ class Client:
         of `offsets`. For "linear", `coefficient` is a number or a column."""
         try:
             also = None if op in ("count", "size") else initial
-            parts, keys = take_with_keys(x, "x", by, "by", also)
+            parts, keys = separate_keys(take(x, "x", also), by, "by")
         except NoChunksError:
             return iter(())
         if len(parts.columns) > 1 and any(

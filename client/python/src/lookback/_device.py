@@ -22,6 +22,7 @@ class Device:
     def __init__(self, connection: Connection, may_share: bool) -> None:
         self._connection = connection
         self.leases = Leases(connection)
+        weakref.finalize(self, self.leases.stop)
         self.transfer = Transfer(connection, may_share)
 
     def upload(self, columns: Mapping[str, Rows]) -> list[Held]:

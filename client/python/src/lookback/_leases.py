@@ -1,5 +1,6 @@
 """Keeps resident columns alive for as long as Python holds them, and no longer."""
 
+import atexit
 import contextlib
 import queue
 import threading
@@ -28,6 +29,7 @@ class Leases:
             if self._thread is None:
                 self._thread = threading.Thread(target=self._tend, name="lookback", daemon=True)
                 self._thread.start()
+                atexit.register(self.close)
 
     def drop(self, handle: str) -> None:
         """Takes no lock, so the garbage collector may call it at any point."""
@@ -48,11 +50,14 @@ class Leases:
             with contextlib.suppress(LookbackError):
                 self._connection.ask("Release", ReleaseRequest(handles=released), timeout=5)
 
-    def close(self) -> None:
+    def stop(self) -> None:
+        """Has the thread release everything and end. Like drop, it takes no lock."""
         self._dropped.put(None)
+
+    def close(self) -> None:
+        self.stop()
         if self._thread is not None:
             self._thread.join()
-        self.release_dropped(*self._handles)
 
     def _tend(self) -> None:
         due = time.monotonic() + self._period
@@ -60,6 +65,8 @@ class Leases:
             with contextlib.suppress(queue.Empty):
                 handle = self._dropped.get(timeout=max(due - time.monotonic(), 0))
                 if handle is None:
+                    self.release_dropped(*self._handles)
+                    atexit.unregister(self.close)
                     return
                 self.release_dropped(handle)
             if time.monotonic() >= due:

@@ -217,7 +217,7 @@ class Codes(Meaning):
 def one_row(value: Any, name: str) -> pa.Array:
     if isinstance(value, np.generic):
         return to_arrow(unwrap(np.array([value]), name)[0])
-    return pa.array([value])
+    return pa.array([value], value.type if isinstance(value, pa.Scalar) else None)
 
 
 def _is_number(of: pa.DataType) -> bool:

@@ -13,11 +13,11 @@ from lookback._arguments import (
     Input,
     Parts,
     are_labels,
+    separate_keys,
     split,
     take,
     take_alike,
     take_one,
-    take_with_keys,
 )
 from lookback._columns import Number, data_type, encode_scalar
 from lookback._meanings import Numbers
@@ -159,7 +159,7 @@ def scan(
 def reduce_by_key(
     keys: Columns, values: Columns, op: str | tuple[str, ...], offsets: Any = None
 ) -> Operation:
-    value_parts, key_parts = take_with_keys(values, "values", keys, "keys")
+    value_parts, key_parts = separate_keys(take(values, "values"), keys, "keys")
     sources = list(value_parts.columns.items())
     names = op if isinstance(op, tuple) else (op,) * len(sources)
     positions = [0] * len(names) if value_parts.is_one else range(len(sources))

@@ -1,0 +1,141 @@
+"""lookback.dask against NumPy and pandas, however the rows are cut."""
+
+import contextlib
+import itertools
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import distributed
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from pandas.testing import assert_frame_equal, assert_series_equal
+
+import lookback
+from lookback.dask import Fleet
+from servers import Server, eventually
+
+
+@pytest.fixture
+def fleet(server):
+    return Fleet([server.address])
+
+
+@pytest.fixture(params=range(4))
+def frames(request):
+    """With empty partitions, runs that span several, and keys that come back."""
+    random = np.random.default_rng(request.param)
+    rows = 60
+    runs = np.cumsum(random.random(rows) < [0, 0.05, 0.2, 0.7][request.param])
+    frame = pd.DataFrame(
+        {
+            "k": pd.Series(["a", "b", None], dtype="string").take(runs % 3).array,
+            "n": random.integers(-(2**55), 2**55, rows),
+            "x": np.where(random.random(rows) < 0.6, np.nan, random.integers(9, size=rows)).astype(
+                "f4"
+            ),
+            "t": pd.to_datetime(random.integers(10**18, size=rows), utc=True),
+        },
+        index=random.permutation(rows),
+    )
+    ends = sorted([0, 0, rows, *random.integers(rows, size=7)])
+    pieces = [frame.iloc[a:b] for a, b in itertools.pairwise(ends)]
+    return frame, dd.from_map(pd.DataFrame.copy, pieces, meta=pieces[0]), runs
+
+
+def test_scans_carry_across_partitions(fleet, frames):
+    frame, cut, runs = frames
+    groups = frame.groupby(runs)
+    assert_frame_equal(
+        fleet.scan(cut[["k", "n", "x"]], by="k").compute(), groups[["n", "x"]].cumsum()
+    )
+    assert_series_equal(fleet.scan(cut.t, "max", by=cut.k).compute(), groups.t.cummax())
+    assert_series_equal(fleet.scan(cut.k, "last").compute(), frame.k.ffill())
+    before = fleet.scan(cut.n, by=cut.k, exclusive=True, initial=7).compute()
+    assert_series_equal(before, groups.n.cumsum() - frame.n + 7)
+    counts = fleet.scan(cut.x, "count", by=cut.k).compute()
+    assert_series_equal(counts, frame.x.notna().groupby(runs).cumsum())
+
+
+def test_runs_are_joined_across_partitions(fleet, frames):
+    frame, cut, runs = frames
+    ops = {"n": "sum", "x": "mean", "t": "min"}
+    keys, results = dask.compute(*fleet.reduce_by_key("k", cut, tuple(ops.values())))
+    expected = frame.astype({"x": "f8"}).groupby(runs).agg({"k": "first", **ops})
+    assert_frame_equal(pd.concat([keys, results], axis=1).set_axis(expected.index), expected)
+
+
+def test_compact(fleet, frames):
+    frame, cut, _ = frames
+    kept = fleet.compact(cut, mask=cut.n > 0, where=[("k", "==", "a")]).compute()
+    assert_frame_equal(kept, frame[(frame.n > 0) & (frame.k == "a")])
+
+
+def test_arrays(fleet):
+    x = np.array([200, 100, 50, 250, 1, 2, 3], "u1")
+    keys = np.array([np.nan, np.nan, np.nan, 1, 1, np.nan, np.nan])
+    cut, cut_keys = da.from_array(x, 2), da.from_array(keys, 3)
+    assert fleet.scan(cut).chunks == cut.chunks
+    assert_array_equal(fleet.scan(cut).compute(), x.cumsum(), strict=True)
+    assert_array_equal(fleet.compact(cut, mask=cut > 60).compute(), x[x > 60], strict=True)
+    found, (sums, sizes) = dask.compute(*fleet.reduce_by_key(cut_keys, cut, ("sum", "size")))
+    assert_array_equal([found, sums, sizes], [[np.nan, 1, np.nan], [350, 251, 5], [3, 2, 2]])
+    assert_array_equal(fleet.scan(cut_keys[3:], "max").compute(), [1, 1, np.nan, np.nan])
+    masked = da.ma.masked_greater(cut, 60)
+    assert fleet.scan(masked).compute().tolist() == [None, None, 50, None, 51, 53, 56]
+    with pytest.raises(ValueError, match="by has 6 rows but x has 7"):
+        fleet.scan(cut, by=cut_keys[1:])
+
+
+def test_a_float32_carry_is_not_rounded(fleet):
+    x = np.array([2**24] + [1] * 8, "f4")
+    assert fleet.scan(da.from_array(x, 1)).compute()[-1] == 2**24 + 8
+
+
+def test_with_no_server_it_says_so(tmp_path):
+    with pytest.raises(lookback.UnavailableError, match="no server took the task"):
+        Fleet([f"unix:{tmp_path}/none"], retries=1).scan(da.ones(4)).compute()
+
+
+def test_a_cluster_outlives_one_of_three_servers():
+    random = np.random.default_rng(5)
+    rows = 4_000_000
+    keys = np.cumsum(random.random(rows) < 3e-6)
+    whole, floats = random.integers(-(2**40), 2**40, rows), random.standard_normal(rows)
+    with contextlib.ExitStack() as stack:
+        doomed = stack.enter_context(Server("--device", "cpu", exit_code=-9))
+        servers = [doomed, *(stack.enter_context(Server()) for _ in range(2))]
+        cluster = distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=2,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            worker_dashboard_address="127.0.0.1:0",
+        )
+        scheduler = stack.enter_context(distributed.Client(stack.enter_context(cluster)))
+        fleet = Fleet([server.address for server in servers])
+        k, n, x = scheduler.persist([da.from_array(a, 160_000) for a in (keys, whole, floats)])
+        work = [fleet.scan(x), fleet.scan(n, by=k), *fleet.reduce_by_key(k, n)]
+        work.append(fleet.compact(n, mask=x > 0))
+
+        futures = scheduler.compute(work)
+        eventually(
+            lambda: (
+                doomed.metric("lookback_rows_total")
+                and doomed.metric("lookback_requests_in_flight")
+            ),
+            120,
+        )
+        doomed.process.kill()
+        assert not all(future.done() for future in futures)
+        sums, by_key, found, totals, kept = scheduler.gather(futures)
+        assert all(server.metric("lookback_rows_total") for server in servers[1:])
+        assert fleet.scan(x).compute().tobytes() == sums.tobytes()
+
+    groups = pd.Series(whole).groupby(keys)
+    np.testing.assert_allclose(sums, floats.cumsum(), atol=1e-7)
+    assert_array_equal(by_key, groups.cumsum())
+    assert_array_equal([found, totals], [np.unique(keys), groups.sum()])
+    assert_array_equal(kept, whole[floats > 0])
