@@ -37,7 +37,7 @@ else()
   message(STATUS "Building for the CPU alone: there is no nvcc, or LOOKBACK_CUDA is off")
 endif()
 
-find_package(Threads REQUIRED)
+include(GNUInstallDirs)
 include(cmake/Protos.cmake)
 add_subdirectory(server)
 add_subdirectory(client/cpp)

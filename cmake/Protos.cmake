@@ -1,10 +1,5 @@
-# Finds gRPC and Protobuf, and builds the contract's messages and stubs as lookback_proto.
-find_package(Protobuf CONFIG QUIET)
-if(NOT Protobuf_FOUND)
-  find_package(Protobuf MODULE REQUIRED)  # Debian ships no config file
-endif()
-find_package(gRPC CONFIG REQUIRED)
-find_package(absl CONFIG REQUIRED)
+# Builds the contract's messages and stubs as lookback_proto.
+include(${CMAKE_CURRENT_LIST_DIR}/Grpc.cmake)
 
 set(LOOKBACK_GENERATED_DIR ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${LOOKBACK_GENERATED_DIR})
@@ -34,5 +29,5 @@ lookback_generate(sources ${PROJECT_SOURCE_DIR}/proto
                   lookback/v1/steps.proto)
 lookback_generate(sources ${PROJECT_SOURCE_DIR}/proto lookback/v1/service.proto GRPC)
 add_library(lookback_proto STATIC ${sources})
-target_include_directories(lookback_proto SYSTEM PUBLIC ${LOOKBACK_GENERATED_DIR})
+target_include_directories(lookback_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${LOOKBACK_GENERATED_DIR}>)
 target_link_libraries(lookback_proto PUBLIC gRPC::grpc++ protobuf::libprotobuf)

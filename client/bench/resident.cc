@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "lookback/client.h"
+#include "lookback/v1/service.grpc.pb.h"
 
 namespace lookback::bench {
 namespace {

@@ -10,7 +10,10 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 class GenerateStubs(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        protos = Path(self.root).resolve().parents[1] / "proto"
+        if not (Path(self.root) / "PKG-INFO").exists():  # an sdist has them already
+            self._generate(Path(self.root).resolve().parents[1] / "proto")
+
+    def _generate(self, protos: Path) -> None:
         source = Path(self.root) / "src"
         protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{protos}"]
         messages = [f"--python_out={source}", f"--pyi_out={source}"]

@@ -3,6 +3,7 @@
 Start the server with: lookbackd --device cpu
 """
 
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -18,7 +19,8 @@ from lookback.v1 import service_pb2_grpc
 ROWS = 1 << 26
 RUNS = 7
 
-stub = service_pb2_grpc.LookbackServiceStub(grpc.insecure_channel("127.0.0.1:50051"))
+channel = grpc.insecure_channel(os.environ.get("LOOKBACK_ADDRESS", "127.0.0.1:50051"))
+stub = service_pb2_grpc.LookbackServiceStub(channel)
 
 
 def upload(array: Any) -> dict[str, str]:

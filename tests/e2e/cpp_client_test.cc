@@ -2,7 +2,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <array>
+#include <filesystem>
+#include <fstream>
+#include <future>
 #include <numeric>
+#include <stdexcept>
 #include <vector>
 
 #include "lookback/client.h"
@@ -95,6 +100,115 @@ TEST_F(ClientTest, ReportsAStreamsError) {
   EXPECT_TRUE(absl::IsInvalidArgument(status)) << status;
   EXPECT_THAT(std::string(status.message()), HasSubstr("op is required"));
   EXPECT_EQ(client_.GetServerInfo()->devices(0).id(), "cpu");
+}
+
+v1::Column Handle(const v1::Column& resident) {
+  v1::Column column;
+  column.set_handle(resident.handle());
+  return column;
+}
+
+TEST_F(ClientTest, UploadsRunsDownloadsAndReleases) {
+  constexpr int kRows = 400'001;
+  v1::UploadRequest upload;
+  *upload.add_chunks() = ToColumn(Counting(kRows));
+  const auto uploaded = client_.Upload(upload);
+  ASSERT_TRUE(uploaded.ok()) << uploaded.status();
+
+  v1::RunRequest run;
+  v1::Step& step = *run.add_steps();
+  step.set_name("s");
+  *step.mutable_slice()->add_columns() = Handle(uploaded->columns(0));
+  step.mutable_slice()->set_stop(-1);
+  run.add_outputs("s.columns.0");
+  run.mutable_keep();
+  const auto kept = client_.Run(run);
+  ASSERT_TRUE(kept.ok()) << kept.status();
+
+  v1::DownloadRequest download;
+  download.add_handles(kept->outputs().at("s.columns.0").handle());
+  EXPECT_TRUE(*ToVector<i32>(client_.Download(download)->chunks(0)) == Counting(kRows - 1));
+  v1::RenewRequest renew;
+  *renew.mutable_handles() = download.handles();
+  EXPECT_TRUE(client_.Renew(renew).ok());
+  v1::ReleaseRequest release;
+  *release.mutable_handles() = download.handles();
+  EXPECT_TRUE(client_.Release(release).ok());
+  EXPECT_TRUE(absl::IsNotFound(client_.Renew(renew)));
+  EXPECT_TRUE(absl::IsNotFound(client_.Download(download, [](const auto&) {})));
+}
+
+TEST_F(ClientTest, PartitionsAndCompactsAPool) {
+  v1::PartitionRequest partition;
+  *partition.add_columns() = ToColumn(Counting(4));
+  *partition.mutable_buckets() = ToColumn(std::array{2, 0, 2, 0});
+  partition.set_bucket_count(3);
+  EXPECT_THAT(*ToVector<i32>(client_.Partition(partition)->columns(0)), ElementsAre(1, 3, 0, 2));
+  v1::CompactPoolRequest pool;
+  *pool.mutable_pool() = ToColumn(Counting(4));
+  *pool.mutable_starts() = ToColumn(std::array{1, 3});
+  *pool.mutable_live() = ToColumn(std::array{false, true});
+  EXPECT_THAT(*ToVector<i32>(client_.CompactPool(pool)->pool()), ElementsAre(0, 3));
+}
+
+template <class Request>
+Source<Request> Thrice(const Request& request) {
+  return [request, left = 3]() mutable { return left-- ? std::optional(request) : std::nullopt; };
+}
+
+TEST_F(ClientTest, StreamsFromASourceToASink) {
+  v1::ScanRequest scan;
+  *scan.mutable_input() = ToColumn(Counting(3));
+  scan.set_op(v1::OPERATOR_SUM);
+  v1::ReduceByKeyRequest reduce;
+  reduce.add_aggregates()->set_op(v1::OPERATOR_SIZE);
+  *reduce.add_keys() = ToColumn(std::array{7, 7});
+  v1::CompactRequest compact;
+  *compact.add_columns() = ToColumn(Counting(2));
+  *compact.mutable_mask() = ToColumn(std::array{true, false});
+  std::vector<i64> seen;
+  const auto note_total = [&](const auto& r) { seen.push_back(r.total().int_value()); };
+  const auto note_sizes = [&](const auto& r) {
+    const auto sizes = ToVector<i64>(r.results(0));
+    seen.insert(seen.end(), sizes->begin(), sizes->end());
+  };
+  const auto note_count = [&](const auto& r) { seen.push_back(r.count()); };
+  EXPECT_TRUE(client_.StreamScan(Thrice(scan), note_total).ok());
+  EXPECT_TRUE(client_.StreamReduceByKey(Thrice(reduce), note_sizes).ok());
+  EXPECT_TRUE(client_.StreamCompact(Thrice(compact), note_count).ok());
+  EXPECT_THAT(seen, ElementsAre(3, 6, 9, 6, 1, 1, 1));
+
+  v1::UploadRequest upload;
+  *upload.add_chunks() = ToColumn(Counting(2));
+  EXPECT_EQ(client_.Upload(Thrice(upload))->columns(0).length(), 6);
+}
+
+TEST_F(ClientTest, PassesOnWhatASourceOrASinkThrows) {
+  v1::ScanRequest scan;
+  *scan.mutable_input() = ToColumn(Counting(3));
+  scan.set_op(v1::OPERATOR_SUM);
+  const auto fail = [](const auto&...) -> std::optional<v1::ScanRequest> {
+    throw std::runtime_error("the disk is gone");
+  };
+  const auto endless = [&] { return std::optional(scan); };
+  EXPECT_THROW(client_.StreamScan(fail, [](const auto&) {}).IgnoreError(), std::runtime_error);
+  EXPECT_THROW(client_.StreamScan(endless, fail).IgnoreError(), std::runtime_error);
+}
+
+TEST(ClientOptionsTest, WaitsForAServerAndSendsItsToken) {
+  const std::string path = ::testing::TempDir() + "lookback-" + std::to_string(getpid());
+  std::ofstream(path + ".tokens") << "sesame\n";
+  const std::string address = "unix:" + path;
+  EXPECT_TRUE(absl::IsUnavailable(Client(address, {.retries = 0}).GetServerInfo().status()));
+  auto info = std::async(std::launch::async, [&] {
+    return Client(address, {.token = "sesame", .retries = 10}).GetServerInfo();
+  });
+  EXPECT_EQ(info.wait_for(std::chrono::milliseconds(200)), std::future_status::timeout);
+  const auto server = *Server::Create({.listen = address, .token_file = path + ".tokens"},
+                                      *CreateCpuBackend(1 << 20));
+  EXPECT_TRUE(info.get().ok());
+  EXPECT_TRUE(absl::IsUnauthenticated(Client(address).GetServerInfo().status()));
+  std::filesystem::remove(path + ".tokens");
 }
 
 }  // namespace

@@ -1,15 +1,117 @@
-"""The Python in the docs prints what its comments say."""
+"""Every snippet in the README and the docs runs, and prints what its page says."""
 
+import contextlib
+import os
 import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from servers import ROOT
+from servers import LOOKBACKD, ROOT, SANITIZED, Server, eventually
+from snippets import copy_tree, flights_csv, snippets
+
+# Loopback, less work, and not these tests again.
+CHANGES = {
+    "0.0.0.0:50051": "127.0.0.1:0",
+    "--scale 10": "--scale 0.01",
+    "--size 2000000": "--size 2000",
+    "--concurrency 16 --duration 1h": "--concurrency 2 --duration 3s",
+    "--concurrency 1 ": "--duration 1s ",
+    "client_vs_stubs.py": "client_vs_stubs.py --mebibytes 20",
+    "./run test ": "./run help ",
+    "./run ": f"{ROOT}/run ",
+}
+NEED_A_GPU = re.compile("lookback-kernel-bench|compute-sanitizer|cupy")
+TAKE_MINUTES = re.compile("-B build-kernels|cpu_vs_numpy|flight_exchange")
+PROGRAMS = re.compile(r"\b(grpcurl|jq|go|nvcc)\b(?= )")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/clients.md"])
-def test_python_example(page, server, monkeypatch, capsys):
-    monkeypatch.setenv("LOOKBACK_ADDRESS", server.address)
-    code = "".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL))
-    exec(code, {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"print.*  # (.*)", code)
+def each(language):
+    found = snippets(language)
+    names = [f"{one.page}:{' '.join(one.code.split())[:40]}" for one in found]
+    return pytest.mark.parametrize("snippet", found, ids=names)
+
+
+def test_every_snippet_has_a_test():
+    """test_packages.py builds the programs, and test_run.py sends the JSON."""
+    others = [(s.page, s.language) for s in snippets() if s.language not in ("python", "sh")]
+    assert others == [
+        ("clients.md", "cmake"),
+        ("clients.md", "cpp"),
+        ("kernels.md", "cmake"),
+        ("kernels.md", "cuda"),
+        ("steps.md", "json"),
+    ]
+
+
+@pytest.fixture(scope="module")
+def own_server():
+    """Snippets leave columns behind."""
+    with Server("--pool-size", "2GiB") as running:
+        yield running
+
+
+@each("python")
+def test_python(snippet, own_server, monkeypatch, capsys):
+    monkeypatch.setenv("LOOKBACK_ADDRESS", own_server.address)
+    exec(snippet.code.replace("127.0.0.1:50051", own_server.address), {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print.*  # (.*)", snippet.code)
+
+
+def skip_if_it_cannot_run(code, server):
+    if NEED_A_GPU.search(code) and server.device == "cpu":
+        pytest.skip("needs a GPU")
+    if TAKE_MINUTES.search(code) and not os.environ.get("LOOKBACK_SLOW_TESTS"):
+        pytest.skip("slow: ./run test-large")
+    if SANITIZED:
+        pytest.skip("uses the plain build")
+    for program in PROGRAMS.findall(code):
+        if not shutil.which(program):
+            pytest.skip(f"needs {program}: ./run tools")
+
+
+@pytest.mark.timeout(1200)
+@each("sh")
+def test_shell(snippet, server, tmp_path):
+    skip_if_it_cannot_run(snippet.code, server)
+    folder = copy_tree(tmp_path / "tree")
+    (folder / "build").symlink_to(ROOT / "build")
+    (folder / "flights.csv").write_text(flights_csv())
+    log = tmp_path / "log"
+    with Server("--pool-size", "2GiB") as own, log.open("w") as errors:
+        code = snippet.code
+        addresses = {"127.0.0.1:50051": own.address, "127.0.0.1:9464": own.http_address}
+        for text, change in {**addresses, **CHANGES}.items():
+            code = code.replace(text, change)
+        programs = [Path(LOOKBACKD).parent, Path(sys.executable).parent, os.environ["PATH"]]
+        environment = {
+            **os.environ,
+            "PATH": ":".join(map(str, programs)),
+            "LOOKBACK_ADDRESS": own.address,
+            "LOOKBACK_METRICS_LISTEN": "127.0.0.1:0",
+        }
+        shell = subprocess.Popen(
+            ["bash", "-eo", "pipefail", "-c", code.replace("$HOME", str(tmp_path))],
+            cwd=folder,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            text=True,
+            start_new_session=True,
+        )
+        try:
+            if re.search("^lookbackd ", code, re.MULTILINE):
+                eventually(lambda: "serving gRPC" in log.read_text() or shell.poll() is not None)
+                assert shell.poll() is None, log.read_text()
+            else:
+                printed, _ = shell.communicate()
+                assert shell.returncode == 0, printed + log.read_text()
+                assert snippet.output in (None, printed)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(shell.pid, signal.SIGKILL)
+            shell.wait()

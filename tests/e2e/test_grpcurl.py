@@ -1,13 +1,10 @@
 """A client that knows the server only by reflection."""
 
 import json
-import re
 import shutil
 import subprocess
 
 import pytest
-
-from servers import ROOT
 
 pytestmark = pytest.mark.skipif(not shutil.which("grpcurl"), reason="needs grpcurl: ./run tools")
 
@@ -16,10 +13,11 @@ def run(command):
     return json.loads(subprocess.check_output(command, shell=True, timeout=30))
 
 
-def test_the_readmes_call_works_as_typed(server):
-    [command] = re.findall(r"```sh\n(grpcurl .*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    response = run(command.replace("127.0.0.1:50051", server.address))
-    assert response["output"]["ints"] == ["3", "4", "8", "9", "14"]
+def test_a_null_in_a_list_is_sent_as_zero(server):
+    """The docs warn of this."""
+    request = '{"input": {"ints": [2, null]}, "op": "OPERATOR_MIN"}'
+    command = f"grpcurl -plaintext -d '{request}' {server.address} lookback.v1.LookbackService/Scan"
+    assert run(command)["output"]["ints"] == ["2", "0"]
 
 
 def test_health_can_be_called(server):

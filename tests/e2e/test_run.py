@@ -1,7 +1,5 @@
 """Chains of steps, through a generated stub."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +7,8 @@ from google.protobuf import json_format
 
 from lookback.v1 import service_pb2 as service
 from messages import packed, refusal
-from servers import ROOT, Server
+from servers import Server
+from snippets import snippets
 
 
 def use(name, **fields):
@@ -21,10 +20,8 @@ def scan(name, source, op="OPERATOR_SUM", **fields):
 
 
 def test_the_example_in_the_docs(server):
-    [text] = re.findall(
-        r"```json\n(.*?)```", (ROOT / "docs/steps.md").read_text("utf-8"), re.DOTALL
-    )
-    outputs = server.stub.Run(json_format.Parse(text, service.RunRequest())).outputs
+    [snippet] = snippets("json")
+    outputs = server.stub.Run(json_format.Parse(snippet.code, service.RunRequest())).outputs
     assert {name: column.ints for name, column in outputs.items()} == {
         "big.count": [3],
         "sum.total": [12],

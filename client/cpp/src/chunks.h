@@ -20,6 +20,8 @@ class Cutter {
   Cutter(google::protobuf::Message& request, size_t chunk_bytes);
 
   bool cuts() const { return rows_ != 0; }
+  size_t rows() const { return rows_; }
+  void Rewind() { done_ = 0; }
   // Puts the next rows into the request. False when there are none left.
   bool Next();
 

@@ -2,42 +2,77 @@
 #pragma once
 
 #include <absl/status/statusor.h>
-#include <grpcpp/channel.h>
+#include <grpcpp/security/credentials.h>
 
+#include <chrono>
 #include <cstddef>
-#include <cstring>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <type_traits>
 #include <vector>
 
-#include "lookback/v1/service.grpc.pb.h"
+#include "lookback/v1/service.pb.h"
 
 namespace lookback::client {
 
-// Takes the contract's requests at any size. A large one is cut into a stream, which is read while
-// it is written, and the responses are joined: the result has the bits of one unary call. Only
-// packed columns are cut, and a reverse scan or segments by offsets cannot be. Thread-safe.
+// Gives a stream's next request, or nothing at its end. It may be called on another thread. If it
+// or a Sink throws, the call is cancelled and the exception reaches the caller.
+template <class Request>
+using Source = std::function<std::optional<Request>()>;
+template <class Response>
+using Sink = std::function<void(Response)>;
+
+class Connection;
+
+// Takes the contract's own messages. Thread-safe.
 class Client {
  public:
   struct Options {
-    size_t chunk_bytes = size_t{1} << 20;  // of input in one message
+    size_t chunk_bytes = size_t{1} << 20;                   // of input in one message
+    std::shared_ptr<grpc::ChannelCredentials> credentials;  // by default, no TLS
+    std::string token;
+    // How often a call that keeps nothing is repeated, with backoff, on UNAVAILABLE. A call with a
+    // Source or a Sink never is.
+    int retries = 5;
+    std::optional<std::chrono::milliseconds> timeout;  // of each attempt
   };
 
-  // Connects, without TLS, on first use.
+  // Connects on first use.
   explicit Client(const std::string& address) : Client(address, Options()) {}
   Client(const std::string& address, Options options);
-  Client(const std::shared_ptr<grpc::Channel>& channel, Options options);
 
+  // These take a request of any size. A large one is cut into a stream, and the responses are
+  // joined, with the bits of one unary call. Only packed columns are cut, and not for a reverse
+  // scan, segments by offsets, or `keep`: upload those first.
   absl::StatusOr<v1::ScanResponse> Scan(v1::ScanRequest request) const;
   absl::StatusOr<v1::ReduceByKeyResponse> ReduceByKey(v1::ReduceByKeyRequest request) const;
   absl::StatusOr<v1::CompactResponse> Compact(v1::CompactRequest request) const;
+  absl::StatusOr<v1::UploadResponse> Upload(v1::UploadRequest request) const;
+  absl::StatusOr<v1::DownloadResponse> Download(const v1::DownloadRequest& request) const;
+
+  absl::StatusOr<v1::PartitionResponse> Partition(const v1::PartitionRequest& request) const;
+  absl::StatusOr<v1::CompactPoolResponse> CompactPool(const v1::CompactPoolRequest& request) const;
+  absl::StatusOr<v1::RunResponse> Run(const v1::RunRequest& request) const;
+  absl::Status Renew(const v1::RenewRequest& request) const;
+  absl::Status Release(const v1::ReleaseRequest& request) const;
   absl::StatusOr<v1::GetServerInfoResponse> GetServerInfo() const;
 
+  // In constant memory. They read while they write.
+  absl::Status StreamScan(const Source<v1::ScanRequest>& source,
+                          const Sink<v1::ScanResponse>& sink) const;
+  absl::Status StreamReduceByKey(const Source<v1::ReduceByKeyRequest>& source,
+                                 const Sink<v1::ReduceByKeyResponse>& sink) const;
+  absl::Status StreamCompact(const Source<v1::CompactRequest>& source,
+                             const Sink<v1::CompactResponse>& sink) const;
+  absl::StatusOr<v1::UploadResponse> Upload(const Source<v1::UploadRequest>& source) const;
+  absl::Status Download(const v1::DownloadRequest& request,
+                        const Sink<v1::DownloadResponse>& sink) const;
+
  private:
-  std::unique_ptr<v1::LookbackService::Stub> stub_;
-  Options options_;
+  std::shared_ptr<Connection> connection_;
 };
 
 template <class T>

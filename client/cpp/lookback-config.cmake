@@ -1,0 +1,2 @@
+include(${CMAKE_CURRENT_LIST_DIR}/Grpc.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/lookback-targets.cmake)
