@@ -42,14 +42,16 @@ def common_length(arrays: Mapping[str, Array]) -> int:
     return len(first)
 
 
-def encode(array: Array, place: SharedRows | None = None) -> Column:
-    """`place` is where the rows already lie in shared memory."""
-    column = Column(type=data_type(array.dtype, "a column"), length=len(array), shared=place)
+def encode(array: Array, column: Column, place: SharedRows | None = None) -> None:
+    """Fills a column where it lies in its request, since putting it there would copy its rows.
+    `place` is where they already are in shared memory."""
+    column.type, column.length = data_type(array.dtype, "a column"), len(array)
     if place is None:
         column.data = np.asarray(array, dtype=dtype_of(column)).tobytes()
+    else:
+        column.shared.CopyFrom(place)
     if np.ma.is_masked(array):
         column.validity = np.packbits(~np.ma.getmaskarray(array), bitorder="little").tobytes()
-    return column
 
 
 def dtype_of(column: Column) -> np.dtype[Any]:

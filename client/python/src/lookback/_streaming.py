@@ -21,6 +21,16 @@ def _field(response: Any, name: str) -> Column:
     return column
 
 
+def _columns_in(message: Any) -> Iterator[Column]:
+    if isinstance(message, Column):
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            for inner in value if field.is_repeated else [value]:
+                yield from _columns_in(inner)
+
+
 class _Call:
     """An operation as it is sent. To move pandas' index, it moves the rows' positions too."""
 
@@ -39,7 +49,10 @@ class _Call:
         return pieces_of(arrays, self._chunk_bytes / sum(array.itemsize for array in arrays))
 
     def request(self, piece: Sequence[Array]) -> Any:
-        return self._sent.request([encode(array) for array in piece])
+        request = self._sent.request([Column(length=i) for i in range(len(piece))])
+        for column in _columns_in(request):
+            encode(piece[column.length], column)
+        return request
 
     def results(self, response: Any) -> list[Array]:
         return [decode(_field(response, result.name)) for result in self._sent.results]

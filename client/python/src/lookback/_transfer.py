@@ -15,9 +15,9 @@ from lookback.v1 import service_pb2 as service
 from lookback.v1.column_pb2 import Column, SharedRows
 
 # Below this, making a region costs more than it saves.
-_LEAST_SHARED_BYTES = 16 << 20
+_LEAST_SHARED_BYTES = 32 << 20
 # A region is made for each transfer, since it takes memory from the server's other calls.
-_STAGE_BYTES = 32 << 20
+_STAGE_BYTES = 16 << 20
 _MOST_PIECES = 128
 
 
@@ -58,9 +58,7 @@ class Transfer:
     def upload_chunks(self, chunks: Iterable[Sequence[Array]], rows: int = 0) -> Sequence[Column]:
         """`rows` is their total, if that is known."""
         requests = (
-            service.UploadRequest(
-                chunks=[encode(array, self._place_of(array)) for array in piece], total_length=rows
-            )
+            self._upload_request(piece, rows)
             for arrays in chunks
             for piece in pieces_of(arrays, self._rows_in_message(arrays))
         )
@@ -91,6 +89,12 @@ class Transfer:
             return view
         masks = [np.ma.getmaskarray(decode(piece, view[: piece.length])) for piece in pieces]
         return as_masked(view, np.concatenate(masks))
+
+    def _upload_request(self, piece: Sequence[Array], rows: int) -> service.UploadRequest:
+        request = service.UploadRequest(total_length=rows)
+        for array in piece:
+            encode(array, request.chunks.add(), self._place_of(array))
+        return request
 
     def _listen(self, request: service.DownloadRequest) -> Iterator[Column]:
         return (response.chunks[0] for response in self._connection.listen("Download", request))
