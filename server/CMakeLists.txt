@@ -43,3 +43,4 @@ target_link_libraries(lookback_daemon PUBLIC
 
 add_executable(lookbackd main.cc)
 target_link_libraries(lookbackd PRIVATE lookback_daemon)
+install(TARGETS lookbackd COMPONENT server)

@@ -93,6 +93,8 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
           "How long an unused resident column lives");
   AddTime(app, "--max-lease", flags.server.max_lease,
           "The longest lease that a client may ask for");
+  AddTime(app, "--max-connection-age", flags.server.max_connection_age,
+          "Asks clients to connect again after this long; 0 for never");
   AddTime(app, "--slow-call", flags.server.slow_call, "Logs each call that takes this long");
   const auto add_path = [&](const char* name, std::string& path, const char* help) {
     return app.add_option(name, path, help)->type_name("PATH")->transform(Absolute);

@@ -70,6 +70,7 @@ std::shared_ptr<grpc::Channel> Target::Connect() const {
   arguments.SetMaxReceiveMessageSize(-1);
   // With retries, gRPC 1.51 may never finish a read whose call is cancelled.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  if (!tls_name.empty()) arguments.SetSslTargetNameOverride(tls_name);
   return grpc::CreateCustomChannel(
       address, credentials ? credentials : grpc::InsecureChannelCredentials(), arguments);
 }

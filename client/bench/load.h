@@ -20,6 +20,7 @@ using Clock = std::chrono::steady_clock;
 struct Target {
   std::string address;
   std::shared_ptr<grpc::ChannelCredentials> credentials;  // absent for plain text
+  std::string tls_name;
   std::string token;
 
   // A connection of its own.

@@ -71,6 +71,9 @@ void Declare(CLI::App& app, Flags& flags) {
     return app.add_option_function<std::string>(name, read, help)->check(CLI::ExistingFile);
   };
   auto* const ca = add_pem("--tls-ca", flags.tls.pem_root_certs, "Uses TLS, and trusts these");
+  app.add_option("--tls-name", flags.target.tls_name,
+                 "The name in the server's certificate, if it is not the address's")
+      ->needs(ca);
   auto* const key = add_pem("--tls-key", flags.tls.pem_private_key, "The client's private key");
   add_pem("--tls-cert", flags.tls.pem_cert_chain, "The client's certificate")->needs(ca, key);
 }

@@ -123,6 +123,22 @@ class CudaExecutor final : public Executor {
   StagingRing ring_;
 };
 
+// A runtime works with any driver of its own major version.
+absl::Status CheckDriver() {
+  constexpr int kNeeded = CUDART_VERSION / 1000;
+  int version = 0;
+  cudaDriverGetVersion(&version);
+  if (version / 1000 >= kNeeded) return absl::OkStatus();
+  if (version == 0) {
+    return absl::NotFoundError(
+        "no NVIDIA driver is installed, or this container was not given a GPU");
+  }
+  return absl::NotFoundError(absl::StrFormat(
+      "the NVIDIA driver supports CUDA %d.%d but this build needs CUDA %d; install %s",
+      version / 1000, version % 1000 / 10, kNeeded,
+      kNeeded == 13 ? "driver 580 or later" : "a later driver"));
+}
+
 cudaError_t Open(int device, cudaDeviceProp& properties) {
   LOOKBACK_CUDA_TRY(cudaSetDevice(device));
   LOOKBACK_CUDA_TRY(cudaGetDeviceProperties(&properties, device));
@@ -167,9 +183,7 @@ absl::StatusOr<Backend> CreateCudaBackend(const CudaOptions& options) {
   // Loading a kernel on its first use would stall that request, and may stall the others too.
   setenv("CUDA_MODULE_LOADING", "EAGER", /*replace=*/0);
   Backend backend{.id = absl::StrCat("cuda:", options.device)};
-  if (int version = 0; cudaDriverGetVersion(&version) == cudaSuccess && version == 0) {
-    return absl::NotFoundError("no NVIDIA driver is installed");
-  }
+  LOOKBACK_TRY(CheckDriver());
   cudaDeviceProp properties{};
   if (const cudaError_t error = Open(options.device, properties)) {
     return absl::NotFoundError(

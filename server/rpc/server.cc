@@ -6,6 +6,7 @@
 #include <grpcpp/grpcpp.h>
 
 #include <algorithm>
+#include <climits>
 #include <deque>
 #include <utility>
 
@@ -38,6 +39,12 @@ void SetUpTransport(const Server::Options& options, grpc::ServerBuilder& builder
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
+  // The client then looks the service up again, and finds new replicas. Running calls go on.
+  if (const auto age = std::chrono::ceil<std::chrono::milliseconds>(options.max_connection_age);
+      age.count() != 0) {
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                               static_cast<int>(std::min<i64>(age.count(), INT_MAX)));
+  }
   // More idle threads are kept, so that concurrent calls do not each start one.
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, 16);
   // A compressed message could expand far past the size limit.

@@ -25,6 +25,7 @@ class Server {
     std::chrono::nanoseconds default_lease = std::chrono::minutes(10);
     std::chrono::nanoseconds max_lease = std::chrono::hours(24);
     std::chrono::nanoseconds slow_call = std::chrono::seconds(1);
+    std::chrono::nanoseconds max_connection_age{};  // 0 for no limit
     // Paths, each of which may be empty.
     std::string shared_memory, token_file, tls_cert, tls_key, tls_client_ca;
 

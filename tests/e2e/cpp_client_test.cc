@@ -8,10 +8,12 @@
 #include <future>
 #include <numeric>
 #include <stdexcept>
+#include <thread>
 #include <vector>
 
 #include "lookback/client.h"
 #include "server/cpu/cpu_backend.h"
+#include "server/metrics/metrics.h"
 #include "server/rpc/server.h"
 
 namespace lookback::client {
@@ -193,6 +195,43 @@ TEST_F(ClientTest, PassesOnWhatASourceOrASinkThrows) {
   const auto endless = [&] { return std::optional(scan); };
   EXPECT_THROW(client_.StreamScan(fail, [](const auto&) {}).IgnoreError(), std::runtime_error);
   EXPECT_THROW(client_.StreamScan(endless, fail).IgnoreError(), std::runtime_error);
+}
+
+bool HasServed(Server& server, const std::string& method) {
+  const std::string served = "requests_total.code=.OK.,method=." + method + ".. [1-9]";
+  return ::testing::Value(server.metrics().Scrape(), ::testing::ContainsRegex(served));
+}
+
+TEST(ReplicasTest, SpreadsCallsButKeepsColumnsOnOneUntilItGoes) {
+  std::array<std::unique_ptr<Server>, 2> servers;
+  for (auto& server : servers) {
+    server = *Server::Create(
+        {.listen = "127.0.0.1:0", .max_connection_age = std::chrono::milliseconds(200)},
+        *CreateCpuBackend(1 << 20));
+  }
+  const Client client("ipv4:" + servers[0]->address() + "," + servers[1]->address());
+  v1::UploadRequest upload;
+  *upload.add_chunks() = ToColumn(Counting(4));
+  v1::RunRequest resident;
+  (*resident.mutable_inputs())["x"] = Handle(client.Upload(upload)->columns(0));
+  resident.add_outputs("x");
+  v1::ScanRequest stateless;
+  *stateless.mutable_input() = ToColumn(Counting(4));
+  stateless.set_op(v1::OPERATOR_SUM);
+  // For the lives of several connections.
+  for (int i = 0; i < 50; ++i) {
+    ASSERT_TRUE(client.Scan(stateless).ok());
+    ASSERT_TRUE(client.Run(resident).ok());
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  EXPECT_TRUE(HasServed(*servers[0], "Scan") && HasServed(*servers[1], "Scan"));
+  const int home = HasServed(*servers[1], "Upload");
+  EXPECT_FALSE(HasServed(*servers[1 - home], "Run"));
+
+  servers[home].reset();
+  EXPECT_TRUE(client.Scan(stateless).ok());
+  EXPECT_TRUE(absl::IsNotFound(client.Run(resident).status()));
+  EXPECT_TRUE(client.Upload(upload).ok());
 }
 
 TEST(ClientOptionsTest, WaitsForAServerAndSendsItsToken) {

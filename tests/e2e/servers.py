@@ -31,6 +31,14 @@ def eventually(test, seconds=20):
     return outcome
 
 
+def self_signed(folder, name):
+    """The paths of a certificate for a DNS name, and of its key."""
+    command = f"openssl req -x509 -nodes -subj /CN=test -addext subjectAltName=DNS:{name}"
+    command += " -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -keyout tls.key -out tls.crt"
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return folder / "tls.crt", folder / "tls.key"
+
+
 class Server:
     def __init__(self, *flags, env=None, program=LOOKBACKD, exit_code=0):
         self._exit_code = exit_code

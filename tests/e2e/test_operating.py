@@ -157,3 +157,15 @@ def test_sigterm_cancels_calls_at_the_drain_timeout():
         server.process.terminate()
         assert refusal(lambda: next(stream.responses))[0] in ("UNAVAILABLE", "CANCELLED")
         server.process.wait()
+
+
+def test_an_old_driver_is_named(tmp_path):
+    """With a stand-in for the driver, which knows only its version."""
+    hidden = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+    if "no CUDA support" in failure(*LOOPBACK, "--device", "cuda", env=hidden):
+        pytest.skip("needs a build with nvcc")
+    source = "int cuDriverGetVersion(int* version) { *version = 11040; return 0; }"
+    command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libcuda.so.1"]
+    subprocess.run(command, input=source, text=True, check=True)
+    message = failure(*LOOPBACK, "--device", "cuda", env={"LD_LIBRARY_PATH": str(tmp_path)})
+    assert "the NVIDIA driver supports CUDA 11.4 but this build needs CUDA 1" in message

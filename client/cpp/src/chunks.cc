@@ -42,6 +42,22 @@ std::vector<v1::Column*> ColumnsOf(google::protobuf::Message& message) {
   return columns;
 }
 
+bool HasHandle(const google::protobuf::Message& request) {
+  if (request.GetDescriptor() == v1::Column::descriptor())
+    return !static_cast<const v1::Column&>(request).handle().empty();
+  const auto& reflection = *request.GetReflection();
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  reflection.ListFields(request, &fields);
+  return std::ranges::any_of(fields, [&](const auto* field) {
+    if (field->message_type() == nullptr) return false;
+    if (!field->is_repeated()) return HasHandle(reflection.GetMessage(request, field));
+    for (int i = 0; i < reflection.FieldSize(request, field); ++i) {
+      if (HasHandle(reflection.GetRepeatedMessage(request, field, i))) return true;
+    }
+    return false;
+  });
+}
+
 Cutter::Cutter(google::protobuf::Message& request, size_t chunk_bytes)
     : pieces_(ColumnsOf(request)) {
   const size_t first_width = pieces_.empty() ? 0 : WidthOf(pieces_[0]->type());

@@ -13,6 +13,8 @@ namespace lookback::client {
 // Every column of a request or a response, in the order of its fields.
 std::vector<v1::Column*> ColumnsOf(google::protobuf::Message& message);
 
+bool HasHandle(const google::protobuf::Message& request);
+
 class Cutter {
  public:
   // If the request is larger than `chunk_bytes` and its columns are packed, sound and of one

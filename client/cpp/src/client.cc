@@ -60,16 +60,20 @@ void ReadAll(auto& stream, grpc::ClientContext& context, const Sink<Response>& s
   });
 }
 
-bool Keeps(const auto& request) {
-  if constexpr (requires { request.has_keep(); }) return request.has_keep();
-  return false;
+template <class Request>
+State StateOf(const Request& request) {
+  if constexpr (requires { request.has_keep(); }) {
+    return request.has_keep() ? State::kKeeps : HasHandle(request) ? State::kUses : State::kNone;
+  }
+  // Leases, and the description of the replica that has the columns.
+  return State::kUses;
 }
 
 template <class Request, class Response>
 absl::StatusOr<Response> Unary(Connection& connection, UnaryMethod<Request, Response> method,
                                const Request& request) {
   Response response;
-  const absl::Status status = connection.Call(!Keeps(request), [&](Stub& stub, auto& context) {
+  const absl::Status status = connection.Call(StateOf(request), [&](Stub& stub, auto& context) {
     return (stub.*method)(&context, request, &response);
   });
   if (!status.ok()) return status;
@@ -90,15 +94,20 @@ grpc::Status Exchange(Stub& stub, grpc::ClientContext& context,
 template <class Request, class Response>
 absl::Status Stream(Connection& connection, StreamMethod<Request, Response> method,
                     const Source<Request>& source, const Sink<Response>& sink) {
-  return connection.Call(/*repeatable=*/false, [&](Stub& stub, auto& context) {
-    return Exchange(stub, context, method, From(source), sink);
+  // The first request chooses the replica.
+  std::optional<Request> first = source();
+  if (!first) return absl::OkStatus();
+  const State state = StateOf(*first);
+  const Source<Request> all = [&] { return first ? std::exchange(first, std::nullopt) : source(); };
+  return connection.CallOnce(state, [&](Stub& stub, auto& context) {
+    return Exchange(stub, context, method, From(all), sink);
   });
 }
 
 absl::StatusOr<v1::UploadResponse> UploadAll(Connection& connection,
                                              const Next<v1::UploadRequest>& next) {
   v1::UploadResponse response;
-  const absl::Status status = connection.Call(/*repeatable=*/false, [&](Stub& stub, auto& context) {
+  const absl::Status status = connection.Call(State::kKeeps, [&](Stub& stub, auto& context) {
     const auto stream = stub.Upload(&context, &response);
     WriteAll(*stream, context, next);
     return stream->Finish();
@@ -147,7 +156,7 @@ absl::StatusOr<Response> AtAnySize(Connection& connection, UnaryMethod<Request, 
   Cutter cutter(request, connection.options().chunk_bytes);
   if (!cutter.cuts()) return Unary(connection, unary, request);
   std::optional<Response> joined;
-  const absl::Status status = connection.Call(/*repeatable=*/true, [&](Stub& stub, auto& context) {
+  const absl::Status status = connection.Call(State::kNone, [&](Stub& stub, auto& context) {
     return Exchange(stub, context, stream, From(cutter, request), JoinInto(joined));
   });
   if (!status.ok()) return status;
@@ -186,10 +195,9 @@ absl::StatusOr<v1::DownloadResponse> Client::Download(const v1::DownloadRequest&
     return absl::InvalidArgumentError("encoding is LISTS, which is not joined; give a Sink");
   }
   std::optional<v1::DownloadResponse> joined;
-  const absl::Status status =
-      connection_->Call(/*repeatable=*/true, [&](Stub& stub, auto& context) {
-        return DownloadAll(stub, context, request, JoinInto(joined));
-      });
+  const absl::Status status = connection_->Call(State::kUses, [&](Stub& stub, auto& context) {
+    return DownloadAll(stub, context, request, JoinInto(joined));
+  });
   if (!status.ok()) return status;
   return std::move(joined).value_or(v1::DownloadResponse());
 }
@@ -240,7 +248,7 @@ absl::StatusOr<v1::UploadResponse> Client::Upload(const Source<v1::UploadRequest
 
 absl::Status Client::Download(const v1::DownloadRequest& request,
                               const Sink<v1::DownloadResponse>& sink) const {
-  return connection_->Call(/*repeatable=*/false, [&](Stub& stub, auto& context) {
+  return connection_->CallOnce(State::kUses, [&](Stub& stub, auto& context) {
     return DownloadAll(stub, context, request, sink);
   });
 }

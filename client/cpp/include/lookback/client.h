@@ -27,7 +27,8 @@ using Sink = std::function<void(Response)>;
 
 class Connection;
 
-// Takes the contract's own messages. Thread-safe.
+// Takes the contract's own messages. If the address has several replicas, calls are spread over
+// them, except that all resident columns are on one. Thread-safe.
 class Client {
  public:
   struct Options {

@@ -38,7 +38,8 @@ class Client:
     def __init__(self, connection: Connection, shared_memory: bool) -> None:
         self.address = connection.address
         self._connection = connection
-        self._device = Device(connection, shared_memory)
+        self._home = connection.to_one_replica()
+        self._device = Device(self._home, shared_memory)
         self._server: LocalServer | None = None
 
     def __enter__(self) -> "Client":
@@ -50,7 +51,8 @@ class Client:
     def close(self) -> None:
         """Releases the client's resident columns."""
         self._device.leases.close()
-        self._connection.channel.close()
+        self._home.close()
+        self._connection.close()
         if self._server is not None:
             self._server.stop()
 
@@ -60,7 +62,8 @@ class Client:
         return self._connection.last_stats
 
     def info(self) -> service_pb2.GetServerInfoResponse:
-        return self._connection.info()
+        """Of the replica that has, or would have, this client's resident columns."""
+        return self._home.info()
 
     def scan(
         self,

@@ -1,5 +1,6 @@
 """Calls, with their errors named."""
 
+import copy
 import random
 import threading
 import time
@@ -11,8 +12,8 @@ from typing import Any, TypeVar
 
 import grpc
 
+from lookback._channels import Channel, ToOneReplica, to_any_replica
 from lookback._errors import LookbackError, UnavailableError, error_for
-from lookback.v1 import service_pb2_grpc
 from lookback.v1.service_pb2 import GetServerInfoRequest, GetServerInfoResponse
 
 T = TypeVar("T")
@@ -30,16 +31,8 @@ class Stats:
     download: float
 
 
-@contextmanager
-def _named_errors() -> Iterator[None]:
-    try:
-        yield
-    except grpc.RpcError as error:
-        raise error_for(error.code(), error.details()) from None
-
-
 class Connection:
-    """Thread-safe."""
+    """Spreads its calls over the replicas behind an address. Thread-safe."""
 
     def __init__(
         self,
@@ -51,23 +44,23 @@ class Connection:
     ) -> None:
         if token is not None and not (token.isascii() and token.isprintable()):
             raise ValueError("the token has a line break or a character outside ASCII")
-        options = [
-            ("grpc.max_receive_message_length", -1),
-            ("grpc.initial_reconnect_backoff_ms", 100),
-            ("grpc.max_reconnect_backoff_ms", 1000),
-        ]
-        self.channel = (
-            grpc.insecure_channel(address, options)
-            if credentials is None
-            else grpc.secure_channel(address, credentials, options)
-        )
         self.address = address
         self.token = token
         self.chunk_bytes = chunk_bytes
         self._retries = retries
         self._metadata = [("authorization", f"Bearer {token}")] if token else []
-        self._stub = service_pb2_grpc.LookbackServiceStub(self.channel)
+        self._credentials = credentials
+        self._channel: Channel | ToOneReplica = to_any_replica(address, credentials)
         self._thread = threading.local()
+
+    def to_one_replica(self) -> "Connection":
+        """Another connection, for calls that leave columns on a server or use them."""
+        pinned = copy.copy(self)
+        pinned._channel = ToOneReplica(self.address, self._credentials)
+        return pinned
+
+    def close(self) -> None:
+        self._channel.close()
 
     @property
     def last_stats(self) -> Stats | None:
@@ -94,18 +87,18 @@ class Connection:
 
     def ask(self, method: str, request: Any, timeout: float | None = None) -> Any:
         """Calls a method that has one request and one response."""
-        with _named_errors():
-            call = getattr(self._stub, method)
+        with self._named_errors():
+            call = getattr(self._channel.stub(), method)
             return self._noted(call(request, timeout=timeout, metadata=self._metadata))
 
     def tell(self, method: str, requests: Iterator[Any]) -> Any:
         """Calls a method that has a stream of requests, and one response."""
-        with self._open(getattr(self._stub, method).future, requests) as call:
+        with self._open(getattr(self._channel.stub(), method).future, requests) as call:
             return call.result()
 
     def listen(self, method: str, request: Any) -> Iterator[Any]:
         """Calls a method that has a stream of responses, and one request or an iterator of them."""
-        with self._open(getattr(self._stub, method), request) as call:
+        with self._open(getattr(self._channel.stub(), method), request) as call:
             yield from map(self._noted, call)
 
     @contextmanager
@@ -125,7 +118,7 @@ class Connection:
         call = start(sent, metadata=self._metadata)
         started.set_result(call)
         try:
-            with _named_errors():
+            with self._named_errors():
                 yield call
         except (LookbackError, grpc.FutureCancelledError):
             if failures:
@@ -133,6 +126,15 @@ class Connection:
             raise
         finally:
             call.cancel()
+
+    @contextmanager
+    def _named_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as error:
+            if error.code() == grpc.StatusCode.UNAVAILABLE:
+                self._channel.note_unavailable()
+            raise error_for(error.code(), error.details()) from None
 
     def _noted(self, response: Any) -> Any:
         if hasattr(response, "stats"):
