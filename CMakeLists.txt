@@ -1,4 +1,5 @@
-cmake_minimum_required(VERSION 3.25)
+# Asking for 3.25 would trip a bug in Debian 12's FindCUDAToolkit.
+cmake_minimum_required(VERSION 3.24)
 project(lookback VERSION 0.1.0 LANGUAGES C CXX)
 
 option(LOOKBACK_CUDA "Build the CUDA back end if there is an nvcc" ON)
@@ -42,6 +43,7 @@ include(cmake/Protos.cmake)
 add_subdirectory(server)
 add_subdirectory(client/cpp)
 add_subdirectory(client/bench)
+include(cmake/Package.cmake)
 
 if(LOOKBACK_TESTS)
   enable_testing()

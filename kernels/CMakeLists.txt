@@ -1,5 +1,6 @@
 # The kernels. They also build and install alone, with nothing but CUDA: cmake -S kernels -B build
-cmake_minimum_required(VERSION 3.25)
+# Asking for 3.25 would trip a bug in Debian 12's FindCUDAToolkit.
+cmake_minimum_required(VERSION 3.24)
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   project(lookback-kernels LANGUAGES CXX)
   set(CMAKE_CXX_STANDARD 20)

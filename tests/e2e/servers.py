@@ -1,7 +1,10 @@
 """Real lookbackd processes on loopback."""
 
+import contextlib
 import os
 import re
+import shutil
+import socket
 import subprocess
 import tempfile
 import time
@@ -9,6 +12,7 @@ import urllib.request
 from pathlib import Path
 
 import grpc
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from lookback.v1 import service_pb2_grpc
@@ -31,6 +35,28 @@ def eventually(test, seconds=20):
     return outcome
 
 
+def needs(*programs):
+    missing = [program for program in programs if not shutil.which(program)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}: ./run tools")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextlib.contextmanager
+def running(folder, *command):
+    """Another project's server, with its log in the folder."""
+    with (folder / f"{command[0]}.log").open("w") as log:
+        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
 def self_signed(folder, name):
     """The paths of a certificate for a DNS name, and of its key."""
     command = f"openssl req -x509 -nodes -subj /CN=test -addext subjectAltName=DNS:{name}"
@@ -41,13 +67,14 @@ def self_signed(folder, name):
 
 class Server:
     def __init__(self, *flags, env=None, program=LOOKBACKD, exit_code=0):
+        listen = {"LOOKBACK_LISTEN": "127.0.0.1:0", "LOOKBACK_METRICS_LISTEN": "127.0.0.1:0"}
         self._exit_code = exit_code
         self._folder = tempfile.TemporaryDirectory()
         with open(f"{self._folder.name}/log", "w") as log:
             self.process = subprocess.Popen(
-                [program, *(LOOPBACK[2:] if "--listen" in flags else LOOPBACK), *flags],
+                [program, *flags],
                 stderr=log,
-                env={"LOOKBACK_POOL_SIZE": "256MiB", **os.environ, **(env or {})},
+                env={"LOOKBACK_POOL_SIZE": "256MiB", **os.environ, **listen, **(env or {})},
             )
         eventually(lambda: "serving gRPC" in self.log or self.process.poll() is not None, 120)
         found = re.search(r"serving gRPC on (\S+) and metrics on (\S+)", self.log)

@@ -18,6 +18,10 @@ class Snippet:
     code: str
     output: str | None = None  # the text block that follows it at once
 
+    @property
+    def needs_a_cluster(self):
+        return bool(re.search("^(helm|kubectl) ", self.code, re.MULTILINE))
+
 
 def snippets(language=None, page=None):
     found = []

@@ -26,24 +26,27 @@ CHANGES = {
     "./run ": f"{ROOT}/run ",
 }
 NEED_A_GPU = re.compile("lookback-kernel-bench|compute-sanitizer|cupy")
-TAKE_MINUTES = re.compile("-B build-kernels|cpu_vs_numpy|flight_exchange")
+TAKE_MINUTES = re.compile("-B build-kernels|cpu_vs_numpy|./run package|flight_exchange")
 PROGRAMS = re.compile(r"\b(grpcurl|jq|go|nvcc)\b(?= )")
 
 
 def each(language):
-    found = snippets(language)
+    found = [one for one in snippets(language) if not one.needs_a_cluster]
     names = [f"{one.page}:{' '.join(one.code.split())[:40]}" for one in found]
     return pytest.mark.parametrize("snippet", found, ids=names)
 
 
 def test_every_snippet_has_a_test():
-    """test_packages.py builds the programs, and test_run.py sends the JSON."""
+    """test_packages.py builds the programs, test_run.py sends the JSON, and test_helm.py has a
+    cluster."""
     others = [(s.page, s.language) for s in snippets() if s.language not in ("python", "sh")]
     assert others == [
+        ("architecture.md", "mermaid"),
         ("clients.md", "cmake"),
         ("clients.md", "cpp"),
         ("kernels.md", "cmake"),
         ("kernels.md", "cuda"),
+        ("kubernetes.md", "yaml"),
         ("steps.md", "json"),
     ]
 
@@ -67,6 +70,8 @@ def skip_if_it_cannot_run(code, server):
         pytest.skip("needs a GPU")
     if TAKE_MINUTES.search(code) and not os.environ.get("LOOKBACK_SLOW_TESTS"):
         pytest.skip("slow: ./run test-large")
+    if re.search("^docker ", code, re.MULTILINE):
+        pytest.skip("needs a container engine; ./run test-image builds and runs the image")
     if SANITIZED:
         pytest.skip("uses the plain build")
     for program in PROGRAMS.findall(code):

@@ -1,12 +1,11 @@
 """A client that knows the server only by reflection."""
 
 import json
-import shutil
 import subprocess
 
-import pytest
+from servers import needs
 
-pytestmark = pytest.mark.skipif(not shutil.which("grpcurl"), reason="needs grpcurl: ./run tools")
+pytestmark = needs("grpcurl")
 
 
 def run(command):

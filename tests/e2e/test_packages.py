@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from servers import ROOT, SANITIZED
+import lookback
+from servers import ROOT, SANITIZED, Server
 from snippets import copy_tree, snippets
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="uses the plain build")
@@ -25,6 +26,23 @@ def build_example(folder, page, component, language, source, address=""):
     call("cmake", "-Bbuild", "-GNinja", f"-DCMAKE_PREFIX_PATH={folder}/usr", cwd=folder)
     call("cmake", "--build", folder / "build")
     return folder / "build/example"
+
+
+@pytest.mark.parametrize("way", ["cmake", "deb"])
+def test_the_server(tmp_path, way):
+    if way == "cmake":
+        call("cmake", "--install", ROOT / "build", "--prefix", tmp_path / "usr")
+    else:
+        call("cpack", "--config", ROOT / "build/CPackConfig.cmake", "-B", tmp_path, cwd=tmp_path)
+        [package] = tmp_path.glob("lookback_*.deb")
+        depends = call("dpkg-deb", "--field", package, "Depends")
+        assert "libgrpc++" in depends
+        assert "cuda" not in depends
+        call("dpkg-deb", "--extract", package, tmp_path)
+    program = tmp_path / "usr/bin/lookbackd"
+    assert str(ROOT) not in call("ldd", program)
+    with Server(program=program) as server, lookback.connect(server.address) as client:
+        assert list(client.scan([3, 1, 4])) == [3, 4, 8]
 
 
 def test_the_cpp_library(server, tmp_path):

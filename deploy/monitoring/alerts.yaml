@@ -1,0 +1,1 @@
+../helm/lookback/files/alerts.yaml
