@@ -36,7 +36,7 @@ absl::StatusOr<Levels> Scrape(const std::string& address) {
                         "GET /metrics HTTP/1.0\r\n\r\n")
           : nullptr;
   if (http == nullptr)
-    return absl::UnavailableError("cannot read --metrics " + address + ": " + text);
+    return absl::UnavailableError("cannot read the metrics at " + address + ": " + text);
   std::string page;
   for (int size = 0; (size = mg_read(http, text, sizeof(text))) > 0;) page.append(text, size);
   mg_close_connection(http);
@@ -45,7 +45,7 @@ absl::StatusOr<Levels> Scrape(const std::string& address) {
     std::smatch found;
     if (!std::regex_search(page, found,
                            std::regex(std::string("\n") + kLevels[i].series + " (\\S+)")))
-      return absl::UnavailableError("--metrics " + address + " has no " + kLevels[i].series);
+      return absl::UnavailableError("the metrics at " + address + " have no " + kLevels[i].series);
     levels[i] = std::stod(found[1]);
   }
   return levels;

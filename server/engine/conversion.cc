@@ -24,8 +24,6 @@ bool Adapts(const Term& term, Type type) {
   return IsInteger(term.type) && IsInteger(type) && ToBits(*term.scalar, type).has_value();
 }
 
-u64 Wrapped(Exact whole) { return whole < 0 ? static_cast<i64>(whole) : static_cast<u64>(whole); }
-
 Term Retyped(Term term, Type type) {
   term.type = type;
   term.scalar.reset();

@@ -46,13 +46,15 @@ ColumnView Frame::Add(std::vector<Piece> pieces) {
   return {type, to.data, to.validity};
 }
 
-ColumnView Frame::Input(int index) {
-  const auto [entry, is_new] = inputs_.try_emplace(index);
-  if (is_new) {
-    entry->second = Add({{&chunk_.replay[index], 0, chunk_.replayed},
-                         {&chunk_.table[index], chunk_.first, chunk_.fresh}});
-  }
+ColumnView Frame::AddOnce(std::vector<Piece> pieces) {
+  const auto [entry, is_new] = views_.try_emplace(pieces.back().column);
+  if (is_new) entry->second = Add(std::move(pieces));
   return entry->second;
+}
+
+ColumnView Frame::Input(int index) {
+  return AddOnce({{&chunk_.replay[index], 0, chunk_.replayed},
+                  {&chunk_.table[index], chunk_.first, chunk_.fresh}});
 }
 
 OutputView Frame::Writable(int index) {
@@ -66,11 +68,7 @@ OutputView Frame::Writable(int index) {
   return view;
 }
 
-ColumnView Frame::Whole(const Column& column) {
-  const auto [entry, is_new] = wholes_.try_emplace(&column);
-  if (is_new) entry->second = Add({{&column, 0, column.rows}});
-  return entry->second;
-}
+ColumnView Frame::Whole(const Column& column) { return AddOnce({{&column, 0, column.rows}}); }
 
 const u64* Frame::Positions(const Column& column) {
   const ColumnView view = Whole(column);

@@ -72,6 +72,7 @@ class Frame {
 
   void* Allocate(u64 bytes);
   ColumnView Add(std::vector<Piece> pieces);
+  ColumnView AddOnce(std::vector<Piece> pieces);
 
   const Chunk& chunk_;
   bool measuring_;
@@ -80,8 +81,7 @@ class Frame {
   std::vector<Transfer> transfers_;
   std::vector<Duplicate> duplicates_;
   std::vector<MapJob> widenings_;
-  std::map<int, ColumnView> inputs_;
-  std::map<const Column*, ColumnView> wholes_;
+  std::map<const Column*, ColumnView> views_;
 };
 
 }  // namespace lookback

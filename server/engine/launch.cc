@@ -4,15 +4,35 @@
 #include <utility>
 
 namespace lookback {
+namespace {
 
-u64 Launch::Measure(const Operation& operation, const Chunk& chunk) {
+void Keep(Column& column, const Pending& pending, Grant& grant, const Table& inputs) {
+  const OutputView& view = pending.view;
+  column.rows = pending.rows;
+  column.resident_data =
+      grant.Keep(view.data, column.rows * Width(column.type), /*is_borrowed=*/true);
+  if (view.validity == nullptr) return;
+  // A scan's output has the nulls of its input.
+  const auto shared = std::ranges::find_if(inputs, [&](const Column& input) {
+    return input.IsResident() && ViewOf(input).validity == view.validity;
+  });
+  column.resident_validity =
+      shared != inputs.end()
+          ? shared->resident_validity
+          : grant.Keep(view.validity, BitmapBytes(column.rows), /*is_borrowed=*/true);
+}
+
+}  // namespace
+
+u64 Measure(const Operation& operation, const Chunk& chunk) {
   Frame frame(chunk);
   operation.Lay(frame);
   return frame.bytes();
 }
 
-absl::StatusOr<Launch> Launch::Compute(Scheduler& scheduler, Operation& operation,
-                                       const Chunk& chunk, bool keep, const std::stop_token& stop) {
+absl::StatusOr<Result> Launch(Scheduler& scheduler, Operation& operation, const Chunk& chunk,
+                              const LaunchOptions& options,
+                              const std::function<void()>& before_download) {
   const u64 bytes = Measure(operation, chunk);
   if (bytes > scheduler.pool_bytes()) {
     return Exhausted("the request needs %s but the pool is %s; %s", FormatBytes(bytes),
@@ -20,80 +40,53 @@ absl::StatusOr<Launch> Launch::Compute(Scheduler& scheduler, Operation& operatio
                      chunk.streaming ? "send fewer columns, or raise --pool-size"
                                      : "send it through a stream, or raise --pool-size");
   }
-  Launch launch;
-  Result& result = launch.result_;
+  Result result{.columns = operation.Outputs(), .rows_done = chunk.position + chunk.rows()};
   Stopwatch stopwatch;
-  LOOKBACK_ASSIGN(launch.grant_, scheduler.Acquire(bytes, stop));
+  LOOKBACK_ASSIGN(const auto grant, scheduler.Acquire(bytes, options.stop));
   result.cost.queue = stopwatch.Lap();
 
-  Executor& executor = launch.grant_->executor();
-  u8* const small = keep ? nullptr : executor.SmallFrame(bytes);
-  Frame frame(chunk, small != nullptr ? small : launch.grant_->memory());
-  const Job job = operation.Lay(frame);
-  LOOKBACK_ASSIGN(result.cost.uploaded_bytes, frame.Upload(executor));
-  result.cost.upload = stopwatch.Lap();
-
-  LOOKBACK_TRY(executor.Run(job));
-  result.columns = operation.Outputs();
-  result.rows_done = chunk.position + chunk.rows();
-  LOOKBACK_ASSIGN(launch.pending_, operation.Collect(chunk, job, executor, result));
-  LOOKBACK_TRY(executor.Wait());
-  result.cost.compute = stopwatch.Lap();
-  return launch;
-}
-
-u64 Launch::result_bytes() const {
-  u64 bytes = 0;
-  for (size_t i = 0; i < pending_.size(); ++i) {
-    bytes += pending_[i].rows * Width(result_.columns[i].type);
+  Executor& executor = grant->executor();
+  std::vector<Pending> pending;
+  {  // The frame and the job refer to the chunk's rows.
+    u8* const small = options.keep ? nullptr : executor.SmallFrame(bytes);
+    Frame frame(chunk, small != nullptr ? small : grant->memory());
+    const Job job = operation.Lay(frame);
+    LOOKBACK_ASSIGN(result.cost.uploaded_bytes, frame.Upload(executor));
+    result.cost.upload = stopwatch.Lap();
+    LOOKBACK_TRY(executor.Run(job));
+    LOOKBACK_ASSIGN(pending, operation.Collect(chunk, job, executor, result));
+    LOOKBACK_TRY(executor.Wait());
+    result.cost.compute = stopwatch.Lap();
   }
-  return bytes;
-}
 
-absl::StatusOr<Result> Launch::Download() && {
-  const auto grant = std::move(grant_);
-  Stopwatch stopwatch;
-  for (size_t i = 0; i < pending_.size(); ++i) {
-    LOOKBACK_TRY(DownloadInto(result_.columns[i], pending_[i], grant->executor(), result_.cost));
+  if (options.keep) {
+    for (size_t i = 0; i < pending.size(); ++i)
+      Keep(result.columns[i], pending[i], *grant, chunk.table);
+    return result;
   }
-  result_.cost.download = stopwatch.Lap();
-  return std::move(result_);
-}
-
-Result Launch::Keep(const Table& inputs) && {
-  const auto grant = std::move(grant_);
-  for (size_t i = 0; i < pending_.size(); ++i) {
-    Column& column = result_.columns[i];
-    const OutputView& view = pending_[i].view;
-    column.rows = pending_[i].rows;
-    column.resident_data =
-        grant->Keep(view.data, column.rows * Width(column.type), /*is_borrowed=*/true);
-    if (view.validity == nullptr) continue;
-    // A scan's output has the nulls of its input.
-    const auto shared = std::ranges::find_if(inputs, [&](const Column& input) {
-      return input.IsResident() && ViewOf(input).validity == view.validity;
-    });
-    column.resident_validity =
-        shared != inputs.end()
-            ? shared->resident_validity
-            : grant->Keep(view.validity, BitmapBytes(column.rows), /*is_borrowed=*/true);
-  }
-  return std::move(result_);
+  u64 result_bytes = 0;
+  for (size_t i = 0; i < pending.size(); ++i)
+    result_bytes += pending[i].rows * Width(result.columns[i].type);
+  LOOKBACK_TRY(CheckResponseSize(result_bytes, options.most_bytes));
+  before_download();
+  for (size_t i = 0; i < pending.size(); ++i)
+    LOOKBACK_TRY(DownloadInto(result.columns[i], pending[i], executor, result.cost));
+  result.cost.download = stopwatch.Lap();
+  return result;
 }
 
 absl::StatusOr<Result> RunWhole(Scheduler& scheduler, Operation& operation, Table table,
-                                const WholeOptions& options) {
+                                const LaunchOptions& options) {
   Reader reader(scheduler, options.stop);
   LOOKBACK_ASSIGN(const u64 rows, operation.Check(table, reader));
   const Chunk chunk{.replay = table, .table = table, .fresh = rows};
-  LOOKBACK_ASSIGN(Launch launch,
-                  Launch::Compute(scheduler, operation, chunk, options.keep, options.stop));
-  launch.AddCost(reader.TakeCost());
-  if (options.keep) return std::move(launch).Keep(table);
-  LOOKBACK_TRY(CheckResponseSize(launch.result_bytes(), options.most_bytes));
   // The request and the response are never both in host memory.
-  for (Column& column : table) column.data.Clear();
-  return std::move(launch).Download();
+  const auto free_request = [&] {
+    for (Column& column : table) column.data.Clear();
+  };
+  LOOKBACK_ASSIGN(Result result, Launch(scheduler, operation, chunk, options, free_request));
+  result.cost.Add(reader.TakeCost());
+  return result;
 }
 
 absl::Status CheckResponseSize(u64 bytes, u64 most_bytes) {

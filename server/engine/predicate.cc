@@ -40,8 +40,7 @@ RangeTest Within(Span span, Type type) {
   span = {std::max(span.first, all.first), std::min(span.last, all.last)};
   if (span.first > span.last) return RangeTest::Everything().Negated();
   if (type == Type::kBool && span.last == 1) span.last = 255;
-  const u64 low = span.first < 0 ? static_cast<i64>(span.first) : static_cast<u64>(span.first);
-  return {.low = low & Info(type).all_bits(),
+  return {.low = Wrapped(span.first) & Info(type).all_bits(),
           .span = static_cast<u64>(span.last - span.first),
           .magnitude = IsFloat(type) ? Info(type).top_bit() - 1 : 0};
 }

@@ -47,8 +47,7 @@ std::optional<u64> ToBits(const Scalar& scalar, Type type) {
   }
   if (!(value >= Lowest(type) && value <= Highest(type))) return std::nullopt;
   if (std::holds_alternative<double>(scalar) && value != std::floor(value)) return std::nullopt;
-  return value < 0 ? static_cast<u64>(static_cast<i64>(value)) & info.all_bits()
-                   : static_cast<u64>(value);
+  return Wrapped(value) & info.all_bits();
 }
 
 Scalar FromBits(u64 bits, Type type) {

@@ -32,4 +32,9 @@ Scalar FromBits(u64 bits, Type type);
 
 std::string ToString(const Scalar& scalar);
 
+// A whole number's low 64 bits.
+inline u64 Wrapped(Exact whole) {
+  return whole < 0 ? static_cast<i64>(whole) : static_cast<u64>(whole);
+}
+
 }  // namespace lookback

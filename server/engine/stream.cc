@@ -21,7 +21,7 @@ Chunk Stream::Cut(const Table& table, u64 first, u64 left) const {
               position_, 0,     true};
   // Leave room in the pool for other chunks, unless that makes this one too small to be worth it.
   while (chunk.fresh > 1 &&
-         Launch::Measure(operation_, chunk) > (chunk.fresh > kSmallChunk ? pool / 4 : pool)) {
+         Measure(operation_, chunk) > (chunk.fresh > kSmallChunk ? pool / 4 : pool)) {
     chunk.fresh /= 2;
   }
   // A tile is finished only once the next row has arrived, which may or may not be a head.
@@ -53,9 +53,7 @@ absl::Status Stream::Push(const Table& table) {
   u64 done = 0;
   do {
     const Chunk chunk = Cut(table, done, rows - done);
-    LOOKBACK_ASSIGN(Launch launch,
-                    Launch::Compute(scheduler_, operation_, chunk, /*keep=*/false, options_.stop));
-    LOOKBACK_ASSIGN(Result result, std::move(launch).Download());
+    LOOKBACK_ASSIGN(Result result, Launch(scheduler_, operation_, chunk, {.stop = options_.stop}));
     operation_.Amend(result);
     LOOKBACK_TRY(sender_.Add(std::move(result)));
     KeepForReplay(chunk);

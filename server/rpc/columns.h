@@ -60,16 +60,12 @@ absl::StatusOr<Decoded> TakeColumns(google::protobuf::Message& request, const Ta
 absl::StatusOr<Decoded> TakeColumn(v1::Column& wire, const std::string& name,
                                    const Sources& sources);
 
+// If a response's rows are not in it: each column's handle, or its place in shared memory.
+using Places = std::vector<v1::Column>;
+
 // The bytes of each column in the field of a `response` that it names, or for Run under that name.
-absl::Cord EncodeColumns(Table table, bool lists, const google::protobuf::Descriptor& response);
-
-// Puts a handle for each column in those fields.
-void PutHandles(const Table& table, const std::vector<std::string>& handles,
-                google::protobuf::Message& response);
-
-// Likewise, each column's validity and the place of its rows in shared memory.
-void PutShared(Table table, const std::vector<v1::SharedRows>& places,
-               google::protobuf::Message& response);
+absl::Cord EncodeColumns(Table table, bool lists, const google::protobuf::Descriptor& response,
+                         const Places& places);
 
 // What a row of a response takes in host memory while it is written as a list.
 inline constexpr u64 kListRowBytes = 32;

@@ -22,37 +22,17 @@ void EncodeLists(const Column& column, v1::Column& wire) {
   }
 }
 
-v1::Column& AddTo(google::protobuf::Message& response, const std::string& name) {
-  if (response.GetDescriptor() == v1::RunResponse::descriptor()) {
-    return (*static_cast<v1::RunResponse&>(response).mutable_outputs())[name];
-  }
-  const auto& reflection = *response.GetReflection();
-  const auto* field = response.GetDescriptor()->FindFieldByName(name);
-  return static_cast<v1::Column&>(field->is_repeated()
-                                      ? *reflection.AddMessage(&response, field)
-                                      : *reflection.MutableMessage(&response, field));
-}
-
-v1::Column& Describe(const Column& column, v1::Column& wire) {
-  wire.set_type(static_cast<v1::DataType>(column.type));
-  wire.set_length(column.rows);
-  return wire;
-}
-
 }  // namespace
 
-void PutHandles(const Table& table, const std::vector<std::string>& handles,
-                google::protobuf::Message& response) {
-  for (size_t i = 0; i < table.size(); ++i)
-    Describe(table[i], AddTo(response, table[i].field)).set_handle(handles[i]);
-}
-
-absl::Cord EncodeColumns(Table table, bool lists, const google::protobuf::Descriptor& response) {
+absl::Cord EncodeColumns(Table table, bool lists, const google::protobuf::Descriptor& response,
+                         const Places& places) {
   constexpr int kMapKey = 1, kMapValue = 2;
   absl::Cord fields;
-  for (Column& column : table) {
-    v1::Column wire;
-    Describe(column, wire);
+  for (size_t i = 0; i < table.size(); ++i) {
+    Column& column = table[i];
+    v1::Column wire = places.empty() ? v1::Column() : places[i];
+    wire.set_type(static_cast<v1::DataType>(column.type));
+    wire.set_length(column.rows);
     if (lists) EncodeLists(std::exchange(column, column.Slice(0, 0)), wire);
     wire.set_validity(std::move(column.validity));
     absl::Cord bytes(wire.SerializeAsString());
@@ -68,15 +48,6 @@ absl::Cord EncodeColumns(Table table, bool lists, const google::protobuf::Descri
     fields.Append(EncodeField(v1::RunResponse::kOutputsFieldNumber, std::move(entry)));
   }
   return fields;
-}
-
-void PutShared(Table table, const std::vector<v1::SharedRows>& places,
-               google::protobuf::Message& response) {
-  for (size_t i = 0; i < table.size(); ++i) {
-    v1::Column& wire = Describe(table[i], AddTo(response, table[i].field));
-    *wire.mutable_shared() = places[i];
-    wire.set_validity(std::move(table[i].validity));
-  }
 }
 
 u64 RowsThatFit(const Table& columns, Form form, u64 bytes) {

@@ -22,8 +22,8 @@ absl::Status ServeUnary(Serving& serving) {
   LOOKBACK_TRY(serving.ReceiveOnly(request));
   LOOKBACK_ASSIGN(const auto lease, serving.LeaseIfKept(request));
   LOOKBACK_ASSIGN(Prepared prepared, Prepare(request, serving.sources(), /*streaming=*/false));
-  const WholeOptions options{request.has_keep(), serving.options.max_message_bytes,
-                             serving.call.stop_token()};
+  const LaunchOptions options{request.has_keep(), serving.options.max_message_bytes,
+                              serving.call.stop_token()};
   LOOKBACK_ASSIGN(Result result, RunWhole(serving.scheduler, *prepared.operation,
                                           std::move(prepared.columns.table), options));
   return Responder<Response>(serving, prepared.lists, lease)(std::move(result));

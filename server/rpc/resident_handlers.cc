@@ -33,11 +33,12 @@ absl::StatusOr<Table> FindColumns(const v1::DownloadRequest& request, Store& sto
 
 absl::Status DownloadShared(const Serving& serving, const Table& table, u64 first, u64 rows,
                             const v1::SharedRows& into) {
-  std::vector<v1::SharedRows> places(table.size(), into);
+  Places places(table.size());
   u64 bytes = 0;
   for (size_t i = 0; i < table.size(); ++i) {
     bytes = RoundUp(bytes, 256);
-    places[i].set_offset(into.offset() + bytes);
+    *places[i].mutable_shared() = into;
+    places[i].mutable_shared()->set_offset(into.offset() + bytes);
     bytes += rows * Width(table[i].type);
   }
   LOOKBACK_ASSIGN(const auto memory,
@@ -51,16 +52,16 @@ absl::Status DownloadShared(const Serving& serving, const Table& table, u64 firs
     const u64 count = std::min(step, rows);
     Table piece;
     for (size_t i = 0; i < table.size(); ++i) {
-      u8* const to = memory.get() + (places[i].offset() - into.offset());
+      u8* const to = memory.get() + (places[i].shared().offset() - into.offset());
       LOOKBACK_ASSIGN(piece.emplace_back(), reader.ReadInto(to, table[i], first, count));
       piece.back().field = "chunks";
     }
     serving.metrics.Record(reader.TakeCost(), count);
-    v1::DownloadResponse response;
-    PutShared(std::move(piece), places, response);
-    LOOKBACK_TRY(serving.Send(response));
-    for (size_t i = 0; i < table.size(); ++i)
-      places[i].set_offset(places[i].offset() + count * Width(table[i].type));
+    LOOKBACK_TRY(serving.Send(v1::DownloadResponse(), std::move(piece), /*lists=*/false, places));
+    for (size_t i = 0; i < table.size(); ++i) {
+      v1::SharedRows& place = *places[i].mutable_shared();
+      place.set_offset(place.offset() + count * Width(table[i].type));
+    }
     first += count;
     rows -= count;
   } while (rows != 0);
@@ -94,8 +95,7 @@ absl::Status ServeUpload(Serving& serving) {
   }
   LOOKBACK_ASSIGN(Table columns, std::move(uploader).Finish());
   for (Column& column : columns) column.field = "columns";
-  v1::UploadResponse response;
-  return serving.SendKept(columns, lease, response);
+  return serving.SendKept(columns, lease, v1::UploadResponse());
 }
 
 absl::Status ServeDownload(Serving& serving) {

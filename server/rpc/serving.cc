@@ -14,7 +14,7 @@ namespace lookback {
 namespace {
 
 absl::StatusOr<grpc::ByteBuffer> Serialize(const google::protobuf::Message& response, Table columns,
-                                           bool lists, u64 most_bytes) {
+                                           bool lists, const Places& places, u64 most_bytes) {
   u64 rows = 0;
   for (const Column& column : columns) rows += column.rows;
   if (const u64 most = most_bytes / kListRowBytes; lists && rows > most) {
@@ -22,7 +22,7 @@ absl::StatusOr<grpc::ByteBuffer> Serialize(const google::protobuf::Message& resp
         "the response's lists need %d entries but the limit is %d; use ENCODING_PACKED", rows,
         most);
   }
-  absl::Cord bytes = EncodeColumns(std::move(columns), lists, *response.GetDescriptor());
+  absl::Cord bytes = EncodeColumns(std::move(columns), lists, *response.GetDescriptor(), places);
   bytes.Append(response.SerializeAsString());
   LOOKBACK_TRY(CheckResponseSize(bytes.size(), most_bytes));
   return ToBuffer(std::move(bytes));
@@ -44,18 +44,20 @@ absl::Status Serving::ReceiveOnly(google::protobuf::Message& request) {
   return received ? absl::OkStatus() : Invalid("the call ended without a request");
 }
 
-absl::Status Serving::Send(const google::protobuf::Message& response, Table columns,
-                           bool lists) const {
-  LOOKBACK_ASSIGN(const auto bytes,
-                  Serialize(response, std::move(columns), lists, options.max_message_bytes));
+absl::Status Serving::Send(const google::protobuf::Message& response, Table columns, bool lists,
+                           const Places& places) const {
+  LOOKBACK_ASSIGN(const auto bytes, Serialize(response, std::move(columns), lists, places,
+                                              options.max_message_bytes));
   return has_one_response ? call.WriteLast(bytes) : call.Write(bytes);
 }
 
 absl::Status Serving::SendKept(const Table& columns, Clock::duration lease,
-                               google::protobuf::Message& response) const {
+                               const google::protobuf::Message& response) const {
   LOOKBACK_ASSIGN(const std::vector<std::string> handles, store.Add(columns, lease));
-  PutHandles(columns, handles, response);
-  const auto bytes = Serialize(response, {}, /*lists=*/false, options.max_message_bytes);
+  Places places;
+  for (const std::string& handle : handles) places.emplace_back().set_handle(handle);
+  const auto bytes =
+      Serialize(response, columns, /*lists=*/false, places, options.max_message_bytes);
   absl::Status status = bytes.ok() ? call.Write(*bytes) : bytes.status();
   if (!status.ok()) store.Release(handles);
   return status;

@@ -42,12 +42,12 @@ struct Serving {
 
   // Each of `columns` goes into the field that it names.
   absl::Status Send(const google::protobuf::Message& response, Table columns = {},
-                    bool lists = false) const;
+                    bool lists = false, const Places& places = {}) const;
 
   // Gives resident columns handles, and sends them in the fields of `response` that the columns
   // name. If that fails, the client will never know the handles, so they are released.
   absl::Status SendKept(const Table& columns, Clock::duration lease,
-                        google::protobuf::Message& response) const;
+                        const google::protobuf::Message& response) const;
 
   // The most rows of these columns that one response of a stream is sure to hold.
   u64 StreamedRows(const Table& columns, Form form) const;

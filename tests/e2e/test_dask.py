@@ -89,6 +89,13 @@ def test_arrays(fleet):
         fleet.scan(cut, by=cut_keys[1:])
 
 
+def test_no_rows(fleet, frames):
+    frame, cut, _ = frames
+    none = cut[cut.n > 2**60]
+    assert_series_equal(fleet.scan(none.n, by=none.k).compute(), frame.n[:0])
+    assert [len(one) for one in fleet.reduce_by_key(none.k, none.x, "mean")] == [0, 0]
+
+
 def test_a_float32_carry_is_not_rounded(fleet):
     x = np.array([2**24] + [1] * 8, "f4")
     assert fleet.scan(da.from_array(x, 1)).compute()[-1] == 2**24 + 8
@@ -99,6 +106,7 @@ def test_with_no_server_it_says_so(tmp_path):
         Fleet([f"unix:{tmp_path}/none"], retries=1).scan(da.ones(4)).compute()
 
 
+@pytest.mark.filterwarnings("ignore:Sending large graph")
 def test_a_cluster_outlives_one_of_three_servers():
     random = np.random.default_rng(5)
     rows = 4_000_000

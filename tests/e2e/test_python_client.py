@@ -75,6 +75,8 @@ def test_mistakes_are_named(client):
         client.scan([[1]])
     with pytest.raises(TypeError, match="keys has dtype complex128"):
         client.reduce_by_key([1j], [1])
+    with pytest.raises(lookback.InvalidArgumentError, match=r"initial is .* does not fit"):
+        client.scan([1], initial=2**70)
     with pytest.raises(lookback.InvalidArgumentError, match="mask is INT64") as raised:
         client.compact([1], mask=[1])
     assert raised.value.code == grpc.StatusCode.INVALID_ARGUMENT

@@ -56,6 +56,12 @@ def test_a_reader_may_change_its_mind_about_types(client):
         list(client.scan(read("x\n1\n2\n0.5")))
 
 
+def test_categories_may_differ_between_chunks(client):
+    names = [f"c{i}" for i in range(300)]
+    chunks = (pd.Series(names[i : i + 100], dtype="category") for i in range(0, 300, 100))
+    assert [name for chunk in client.scan(chunks, "last") for name in chunk] == names
+
+
 def test_mistakes_with_chunks_are_named(client):
     assert list(client.scan(iter([]))) == list(client.compact(iter([]), mask=iter([]))) == []
     with pytest.raises(TypeError, match="x is an iterator, so by must be one too"):

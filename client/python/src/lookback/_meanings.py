@@ -72,7 +72,7 @@ class Numbers(Meaning):
     def operand(self, value: Any, name: str) -> Number:
         if not isinstance(value, Number) or isinstance(value, np.timedelta64):
             raise TypeError(f"{name} is {value!r} but must be a number")
-        return value
+        return float(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
 
     value = operand
 
@@ -190,7 +190,8 @@ class Codes(Meaning):
     def decode(self, rows: Array) -> Plain:
         codes = to_arrow(rows)
         if pa.types.is_dictionary(self.type):
-            codes = codes.cast(self.type.index_type)
+            if len(self.values) <= np.iinfo(self.type.index_type.to_pandas_dtype()).max + 1:
+                codes = codes.cast(self.type.index_type)
             return pa.DictionaryArray.from_arrays(codes, self.values, ordered=self.type.ordered)
         strings = self.values.take(codes)
         if pa.types.is_null(self.type):
