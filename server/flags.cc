@@ -5,6 +5,7 @@
 #include <absl/time/time.h>
 
 #include <CLI/CLI.hpp>
+#include <cstdlib>
 #include <filesystem>
 #include <regex>
 
@@ -51,6 +52,15 @@ CLI::Option* AddTime(CLI::App& app, const std::string& name, std::chrono::nanose
   return app.add_option_function<std::string>(name, set, help)
       ->type_name("TIME")
       ->default_str(absl::FormatDuration(absl::FromChrono(time)));
+}
+
+// From 2.4 on, CLI11 passes over a variable whose value is wrong. As a flag's value, it throws.
+void RefuseDroppedVariables(CLI::App& app) {
+  for (CLI::Option* option : app.get_options()) {
+    const char* const value = std::getenv(option->get_envname().c_str());
+    if (option->count() != 0 || value == nullptr || *value == '\0') continue;
+    option->add_result(value)->run_callback();
+  }
 }
 
 }  // namespace
@@ -119,6 +129,7 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   app.set_version_flag("--version", LOOKBACK_VERSION);
   try {
     app.parse(argc, argv);
+    RefuseDroppedVariables(app);
     const u64 least = flags.server.place_bytes() + flags.server.queue_bytes();
     if (flags.server.host_memory_bytes < least) {
       throw CLI::ValidationError("--host-memory",

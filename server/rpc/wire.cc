@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <map>
 #include <memory>
+#include <tuple>
 #include <utility>
 
 #include "lookback/v1/service.pb.h"
@@ -58,7 +59,7 @@ class Census {
  public:
   Census(grpc::ByteBuffer& bytes, u64 most_bytes, Payloads& payloads)
       : whole_(ToCord(bytes)), reader_(&bytes), most_bytes_(most_bytes), payloads_(payloads) {
-    input_.PushLimit(static_cast<int>(whole_.size()));
+    std::ignore = input_.PushLimit(static_cast<int>(whole_.size()));
   }
 
   absl::Status Visit(const Descriptor& type, std::string& copy) {
@@ -129,7 +130,7 @@ class Census {
 
   absl::Status VisitRows(const FieldDescriptor& field, int size, std::string& copy) {
     const std::string token = payloads_.Add(whole_.Subcord(input_.CurrentPosition(), size));
-    input_.Skip(size);
+    std::ignore = input_.Skip(size);  // the size has been checked
     AppendVarint(copy, token.size());
     copy += token;
     return Charge(field, kPayloadBytes);
