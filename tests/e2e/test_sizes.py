@@ -66,6 +66,8 @@ def test_mistakes_with_chunks_are_named(client):
     assert list(client.scan(iter([]))) == list(client.compact(iter([]), mask=iter([]))) == []
     with pytest.raises(TypeError, match="x is an iterator, so by must be one too"):
         client.scan(iter([[1]]), by=[1])
+    with pytest.raises(ValueError, match="by has no chunks"):
+        client.scan(iter([[1]]), by=iter([]))
     with pytest.raises(ValueError, match="by has fewer chunks"):
         list(client.scan(iter([[1], [2]]), by=iter([[1]])))
     with pytest.raises(TypeError, match="needs its columns whole"):

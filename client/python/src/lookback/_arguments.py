@@ -20,7 +20,7 @@ Columns = Any
 
 
 class NoChunksError(ValueError):
-    pass
+    """An operation's rows are an empty iterator, which has no types."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,9 @@ def take(x: Columns, name: str, also: Any = None) -> Parts:
     """Splits an argument, and makes each column an Input. Of an iterator, it takes one chunk."""
     if isinstance(x, Iterator):
         if (first := next(x, None)) is None:
-            raise NoChunksError(f"{name} is an iterator with no chunks")
+            # Those two are taken first, so if another is empty, rows would be lost.
+            is_first = name.removesuffix("[0]") in ("x", "values")
+            raise (NoChunksError if is_first else ValueError)(f"{name} has no chunks")
         parts = take(first, name, also)
         Feed(x, name, parts.columns)
         return parts

@@ -42,7 +42,7 @@ class Channel:
 
     def is_serving(self) -> bool:
         """Asks gRPC's health service, which needs no token and never waits in the queue."""
-        check = self._channel.unary_unary("/grpc.health.v1.Health/Check")
+        check: Any = self._channel.unary_unary("/grpc.health.v1.Health/Check")
         try:
             return bool(check(b"", timeout=5) == _SERVING)
         except grpc.RpcError:

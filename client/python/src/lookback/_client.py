@@ -124,7 +124,7 @@ class Client:
             return result
         for row in list(result):
             return row
-        raise NoChunksError("values is an iterator with no chunks")
+        raise NoChunksError("values has no chunks")
 
     def compact(self, x: Columns, *, mask: Any = None, where: Sequence[Predicate] = ()) -> Any:
         """The rows of `x` where `mask` is true and each predicate, such as (0, ">", 60), holds."""

@@ -259,17 +259,12 @@ def sort(
     parts = take(x, "x")
     inputs = dict(parts.columns)
     # A key that is also moved is sent once.
-    taken = dict(zip(map(id, x if isinstance(x, tuple) else [x]), inputs.values(), strict=False))
-    if are_labels(by):
-        by = parts.select(by)
-    elif not parts.labels:
-        by = (
-            tuple(taken.get(id(k), k) for k in by)
-            if isinstance(by, tuple)
-            else taken.get(id(by), by)
-        )
+    given = [] if parts.table else x if isinstance(x, tuple) else [x]
+    taken = dict(zip(map(id, given), inputs.values(), strict=False))
+    by = parts if by is None else parts.select(by) if are_labels(by) else split(by, "by")
     positions = []
-    for name, key in (parts if by is None else take(by, "by")).columns.items():
+    for name, key in by.columns.items():
+        key = take_one(taken.get(id(key), key), name)
         key._form.after("sort", name)
         if not any(key is column for column in inputs.values()):
             inputs[name] = key
