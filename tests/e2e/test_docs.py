@@ -87,7 +87,7 @@ def test_shell(snippet, server, tmp_path):
     (folder / "build").symlink_to(ROOT / "build")
     (folder / "flights.csv").write_text(flights_csv())
     log = tmp_path / "log"
-    with Server("--pool-size", "2GiB") as own, log.open("w") as errors:
+    with Server("--pool-size", "4GiB") as own, log.open("w") as errors:
         code = snippet.code
         addresses = {"127.0.0.1:50051": own.address, "127.0.0.1:9464": own.http_address}
         for text, change in {**addresses, **CHANGES}.items():
