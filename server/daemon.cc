@@ -67,6 +67,8 @@ absl::Status Serve(const Flags& flags, const std::function<void(Backend&)>& adju
   sigaddset(&signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
+  // Never undone. After a write has blocked, gRPC's own shutdown waits ten seconds for a poller.
+  grpc_init();
 
   LOOKBACK_ASSIGN(Backend backend, CreateBackend(flags));
   adjust(backend);
