@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lookback._columns import Array
+from lookback._columns import Array, common_length
 from lookback._graph import Node
 from lookback._kinds import Kind, NumPy, is_a, unwrap
 from lookback._meanings import NUMBERS, Codes, Meaning, meaning_of
@@ -223,6 +223,13 @@ class Feed:
                 raise TypeError(f"{name} began as {dtype}, which cannot hold a later chunk's rows")
             rows.array = cast
         return rows
+
+
+def arrays_of(columns: Mapping[str, Rows]) -> list[Array]:
+    """Fails unless they are of one length."""
+    arrays = {name: rows.array for name, rows in columns.items()}
+    common_length(arrays)
+    return list(arrays.values())
 
 
 def feeds_of(inputs: Mapping[str, Rows]) -> list[Feed]:

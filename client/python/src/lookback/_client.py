@@ -13,8 +13,17 @@ from numpy.typing import DTypeLike
 
 from lookback import _lazy, _streaming
 from lookback import _operations as operations
-from lookback._arguments import Columns, NoChunksError, Parts, feeds_of, separate_keys, split, take
-from lookback._columns import Number, common_length
+from lookback._arguments import (
+    Columns,
+    NoChunksError,
+    Parts,
+    arrays_of,
+    feeds_of,
+    separate_keys,
+    split,
+    take,
+)
+from lookback._columns import Number
 from lookback._connection import Connection, Stats
 from lookback._device import ONE_RESPONSE_BYTES, Device
 from lookback._errors import NotFoundError, ResourceExhaustedError, UnavailableError
@@ -214,9 +223,9 @@ class Client:
         return _streaming.run(self._connection, operation)
 
     def _would_share(self, operation: Operation) -> bool:
-        arrays = {name: rows.array for name, rows in operation.inputs.items()}
-        size = sum(array.nbytes for array in arrays.values())
-        most_results = 8 * common_length(arrays) * len(operation.results)
+        arrays = arrays_of(operation.inputs)
+        size = sum(array.nbytes for array in arrays)
+        most_results = 8 * len(arrays[0]) * len(operation.results)
         return self._device.transfer.would_share(size, 2 * size + most_results)
 
     def _do_on_device(self, operation: Operation) -> Any:

@@ -4,8 +4,8 @@ import weakref
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from lookback._arguments import Rows, chunks_of, feeds_of
-from lookback._columns import Array, common_length, decode
+from lookback._arguments import Rows, arrays_of, chunks_of, feeds_of
+from lookback._columns import Array, decode
 from lookback._connection import Connection
 from lookback._errors import ResourceExhaustedError
 from lookback._graph import Held, Node, plan
@@ -28,7 +28,7 @@ class Device:
     def upload(self, columns: Mapping[str, Rows]) -> list[Held]:
         """Of equal length."""
         self.leases.release_dropped()
-        chunks = map(_arrays, chunks_of(columns))
+        chunks = map(arrays_of, chunks_of(columns))
         if feeds_of(columns):
             return list(map(self._hold, self.transfer.upload_chunks(chunks)))
         return list(map(self._hold, self.transfer.upload(next(chunks))))
@@ -67,9 +67,3 @@ class Device:
         self.leases.hold(column.handle, self._lease_seconds)
         weakref.finalize(held, self.leases.drop, column.handle)
         return held
-
-
-def _arrays(chunk: Mapping[str, Rows]) -> list[Array]:
-    arrays = {name: rows.array for name, rows in chunk.items()}
-    common_length(arrays)
-    return list(arrays.values())

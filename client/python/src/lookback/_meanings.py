@@ -60,7 +60,7 @@ class Numbers(Meaning):
 
     def encode(self, rows: Plain, name: str) -> Array:
         if isinstance(rows, pa.Array):
-            if not (_is_number(rows.type) or pa.types.is_null(rows.type)):
+            if not (is_number(rows.type) or pa.types.is_null(rows.type)):
                 raise TypeError(f"{name} has type {rows.type} but must hold numbers")
             rows = to_numpy(rows)
         data_type(rows.dtype, name)
@@ -106,7 +106,7 @@ class Times(Meaning):
     def operand(self, value: Any, name: str) -> Number:
         given = one_row(value, name)
         zones = {getattr(one, "tz", None) is None for one in (given.type, self.type)}
-        if _is_number(given.type) or (pa.types.is_temporal(given.type) and len(zones) == 2):
+        if is_number(given.type) or (pa.types.is_temporal(given.type) and len(zones) == 2):
             raise TypeError(f"{name} has type {given.type}, which does not go with {self}")
         cast = self._cast(given, self.type, name)
         if pa.types.is_temporal(given.type) and cast.cast(given.type) != given:
@@ -200,7 +200,7 @@ class Codes(Meaning):
 
     def operand(self, value: Any, name: str) -> Number:
         given = one_row(value, name)
-        if _is_number(given.type) != _is_number(self.values.type):
+        if is_number(given.type) != is_number(self.values.type):
             raise TypeError(f"{name} is {value!r}, which does not go with {self}")
         if not self.is_ordered:
             return int(self.encode(given, name)[0])
@@ -221,7 +221,7 @@ def one_row(value: Any, name: str) -> pa.Array:
     return pa.array([value], value.type if isinstance(value, pa.Scalar) else None)
 
 
-def _is_number(of: pa.DataType) -> bool:
+def is_number(of: pa.DataType) -> bool:
     return bool(pa.types.is_integer(of) or pa.types.is_floating(of) or pa.types.is_boolean(of))
 
 
@@ -238,7 +238,7 @@ def meaning_of(rows: Plain, name: str, also: Any = None) -> Meaning:
     """`also` is a value that results may hold, although no row does."""
     if isinstance(rows, np.ndarray):
         return Numbers(rows.dtype == np.bool_)
-    if _is_number(rows.type):
+    if is_number(rows.type):
         return Numbers(pa.types.is_boolean(rows.type))
     if pa.types.is_temporal(rows.type) and not pa.types.is_interval(rows.type):
         return Times(rows.type)

@@ -62,6 +62,7 @@ class Operation:
     results: Sequence[Result]
     join: Callable[[Sequence[Any]], Any] = lambda results: results[0]
     method: str | None = None  # the RPC, if it has one and it can be streamed
+    reverse: bool = False  # of a scan, as its request says
 
     def also_moving(self, name: str, column: Input) -> "Operation":
         """Moves one more column, which is the last result."""
@@ -153,6 +154,7 @@ def scan(
         request,
         [Result("output", form, like=name)],
         method="Scan" if offsets is None else None,
+        reverse=reverse,
     )
 
 

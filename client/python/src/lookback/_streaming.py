@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lookback._arguments import Rows, chunks_of
-from lookback._columns import Array, Joiner, common_length, decode, encode, pieces_of
+from lookback._arguments import Rows, arrays_of, chunks_of
+from lookback._columns import Array, Joiner, decode, encode, pieces_of
 from lookback._connection import Connection
 from lookback._operations import Operation
 from lookback.v1.column_pb2 import Column
@@ -42,10 +42,9 @@ class _Call:
         self._sent = operation.also_moving("", moved[0]) if self._has_positions else operation
 
     def pieces(self, chunk: Mapping[str, Rows], order: int = 1) -> list[Sequence[Array]]:
-        rows = common_length({name: one.array for name, one in chunk.items()})
-        arrays = [one.array[::order] for one in chunk.values()]
+        arrays = [array[::order] for array in arrays_of(chunk)]
         if self._has_positions:
-            arrays.append(np.arange(rows))
+            arrays.append(np.arange(len(arrays[0])))
         return pieces_of(arrays, self._chunk_bytes / sum(array.itemsize for array in arrays))
 
     def request(self, piece: Sequence[Array]) -> Any:
@@ -69,10 +68,6 @@ class _Call:
         return self._asked.join(answers)
 
 
-def _is_reverse(operation: Operation) -> bool:
-    return bool(getattr(operation.request([Column()] * len(operation.inputs)), "reverse", False))
-
-
 def _forward(operation: Operation) -> Operation:
     def request(columns: list[Column]) -> Any:
         message = operation.request(columns)
@@ -84,7 +79,7 @@ def _forward(operation: Operation) -> Operation:
 
 def run(connection: Connection, operation: Operation) -> Any:
     # A reverse scan cannot be streamed, but it has the bits of a scan of the rows turned round.
-    order = -1 if _is_reverse(operation) else 1
+    order = -1 if operation.reverse else 1
     call = _Call(operation if order == 1 else _forward(operation), connection.chunk_bytes)
     pieces = call.pieces(operation.inputs, order)
 
@@ -105,7 +100,7 @@ def run(connection: Connection, operation: Operation) -> Any:
 
 def iterate(connection: Connection, operation: Operation) -> Iterator[Any]:
     """One answer for each chunk, or from reduce-by-key, the runs as they end."""
-    if operation.method is None or _is_reverse(operation):
+    if operation.method is None or operation.reverse:
         raise TypeError(f"this {operation.kind} needs its columns whole, not an iterator of chunks")
     # Chunks cannot be sent again, so any wait for the server comes before the first.
     connection.info()

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lookback._client import Client
+from lookback._meanings import is_number
 
 # What joins the results of an operator, where that is not the operator itself.
 _JOINS = {"count": "sum", "size": "sum"}
@@ -96,8 +97,7 @@ def scan(
 ) -> pa.Array:
     if carry is None:
         return client.scan(x, by=tuple(keys), **options)
-    is_number = pa.types.is_integer(carry.value.type) or pa.types.is_floating(carry.value.type)
-    initial = carry.value.as_py() if is_number or carry.value.type == pa.bool_() else carry.value
+    initial = carry.value.as_py() if is_number(carry.value.type) else carry.value
     first = client.scan(x[: carry.rows], **{**options, "initial": initial})
     if carry.rows == len(x):
         return first
